@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::change::TableName;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +14,10 @@ pub enum Fault {
     NeedsPerson,
     /// The target refused data. A schema that is newer than the one in use may explain it.
     Rejected,
+    /// A row can't be stored, whatever the schema.
+    Unfit,
+    /// The log doesn't go on from the checkpoint, so every table needs a new copy.
+    Gap,
     /// The command line or the configuration is wrong.
     Usage,
 }
@@ -21,11 +27,13 @@ pub struct Error {
     pub fault: Fault,
     pub cause: String,
     pub remedy: Option<String>,
+    /// The one table that is at fault, without which the pipeline could go on.
+    pub table: Option<Box<TableName>>,
 }
 
 impl Error {
     pub fn new(fault: Fault, cause: impl Into<String>) -> Self {
-        Self { fault, cause: cause.into(), remedy: None }
+        Self { fault, cause: cause.into(), remedy: None, table: None }
     }
 
     pub fn passing(cause: impl Into<String>) -> Self {
@@ -64,6 +72,16 @@ impl Error {
 
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());
+        self
+    }
+
+    pub fn with_fault(self, fault: Fault) -> Self {
+        Self { fault, ..self }
+    }
+
+    /// Unless it has one already.
+    pub fn of_table(mut self, table: &TableName) -> Self {
+        self.table.get_or_insert_with(|| table.clone().into());
         self
     }
 
@@ -111,6 +129,12 @@ impl Findings {
 
     pub fn warning(&mut self, cause: impl Into<String>, remedy: impl Into<String>) {
         self.warnings.push(Error::stop(cause, remedy));
+    }
+
+    /// Takes in what was found of one table.
+    pub fn absorb_of(&mut self, table: &TableName, other: Self) {
+        self.problems.extend(other.problems.into_iter().map(|problem| problem.of_table(table)));
+        self.warnings.extend(other.warnings);
     }
 
     pub fn absorb(&mut self, other: Self) {

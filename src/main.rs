@@ -13,6 +13,7 @@ mod queue;
 mod source;
 mod sql;
 mod target;
+mod verify;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

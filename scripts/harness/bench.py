@@ -25,7 +25,7 @@ def report(rounds: dict[tuple[str, int], list[dict[str, Run]]]) -> None:
     for (workload, rows), results in rounds.items():
         for target in sorted(set(results[0]) - {PEER}):
             runs = [result[target] for result in results]
-            peers = [result[PEER] for result in results if PEER in result]
+            peers = [peer for result in results if (peer := result[target].own_peer or result.get(PEER))]
             ratios = [peer.seconds / run.seconds for peer, run in zip(peers, runs, strict=False)]
             cells = [workload, target, rate(rows, runs), rate(rows, peers)]
             cells += [f"{statistics.median(ratios):.2f}", f"{min(ratios):.2f}-{max(ratios):.2f}"] if peers else ["", ""]

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bench_postgres import SETTINGS as POSTGRES_SETTINGS
-from contest import PEER, Results, Run, in_turn, logwake
+from contest import PEER, Results, Run, in_turn, logwake, verify
 from servers import ROOT, Database, MySqlDatabase, mysql, postgres
 
 # No commit is synced, which helps the replica most: it commits each source transaction.
@@ -103,8 +103,9 @@ def orders(bench: Bench, rows: int) -> Results:
     bench.replica()
     snapshot = bench.compare(None)
     bench.postgres.run("VACUUM ANALYZE")
+    verified = verify(bench.source.url, bench.urls, snapshot, bench.settle)
     bench.source.run(f"CALL churn({rows}, {rows // 100})")
-    return {("snapshot", rows): snapshot, ("churn", rows): bench.compare(bench.replica)}
+    return {("snapshot", rows): snapshot, ("verify", rows): verified, ("churn", rows): bench.compare(bench.replica)}
 
 
 def transaction(bench: Bench, rows: int) -> Results:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from contest import PEER, Results, Run, in_turn, logwake
+from contest import PEER, Results, Run, in_turn, logwake, verify
 from equality import digest, file_digest
 from servers import PROGRAMS, ROOT, Database, postgres
 
@@ -29,11 +29,11 @@ class Bench:
         if "postgres" in targets:
             self.urls["postgres"] = self.databases["postgres"].url
 
-    def compare(self, tables: list[str], peer: Callable[[], Run] | None) -> dict[str, Run]:
-        def settle() -> None:
-            for server in self.servers:
-                server.run("CHECKPOINT")
+    def settle(self) -> None:
+        for server in self.servers:
+            server.run("CHECKPOINT")
 
+    def compare(self, tables: list[str], peer: Callable[[], Run] | None) -> dict[str, Run]:
         def digests(name: str) -> str:
             if database := {**self.databases, "source": self.source}.get(name):
                 return "; ".join(digest(database, table) for table in tables)
@@ -42,7 +42,7 @@ class Bench:
         contenders: dict[str, Callable[[], Run]] = {
             name: partial(logwake, self.source.url, url) for name, url in self.urls.items()
         }
-        return in_turn(contenders | ({PEER: peer} if peer else {}), self.turn, settle, digests)
+        return in_turn(contenders | ({PEER: peer} if peer else {}), self.turn, self.settle, digests)
 
     def copy_pipe(self, tables: list[str]) -> Run:
         """A binary COPY through a pipe, and then the keys."""
@@ -92,10 +92,12 @@ def orders(bench: Bench, rows: int) -> Results:
     snapshot = bench.compare(tables, partial(bench.copy_pipe, tables))
     for database in bench.databases.values():
         database.run("VACUUM ANALYZE")
+    verified = verify(bench.source.url, bench.urls, snapshot, bench.settle)
     bench.subscribe(tables)
     bench.source.run("SET synchronous_commit = off", f"CALL churn({rows}, {transactions})")
     last_row = f"SELECT FROM orders WHERE id = {rows + transactions * 50}"
-    return {("snapshot", rows): snapshot, ("churn", rows): bench.compare(tables, partial(bench.subscription, last_row))}
+    churn = bench.compare(tables, partial(bench.subscription, last_row))
+    return {("snapshot", rows): snapshot, ("verify", rows): verified, ("churn", rows): churn}
 
 
 def pgbench(bench: Bench, rows: int) -> Results:

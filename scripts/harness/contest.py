@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from servers import LOGWAKE
 
@@ -17,6 +17,8 @@ class Run:
     seconds: float
     cpu_seconds: float | None = None
     peak_mb: float | None = None
+    # What it is set beside, where the contenders have no peer in common.
+    own_peer: "Run | None" = None
 
 
 # For each workload and its count of rows, each contender's run.
@@ -37,10 +39,24 @@ def in_turn(
     return runs
 
 
+def verify(source: str, targets: dict[str, str], snapshots: dict[str, Run], settle: Callable[[], None]) -> dict[str, Run]:
+    """Sets each target's verification beside the snapshot that filled it. A difference fails the command."""
+    runs = {}
+    for name, target in targets.items():
+        settle()
+        os.sync()
+        runs[name] = replace(timed("verify", source, target), own_peer=snapshots[name])
+    return runs
+
+
 def logwake(source: str, target: str, *flags: str) -> Run:
+    return timed("run", "--once", source, target, *flags)
+
+
+def timed(*arguments: str) -> Run:
     started = time.monotonic()
-    process = subprocess.Popen([LOGWAKE, "run", "--once", source, target, *flags], stderr=subprocess.PIPE, text=True)
-    log = process.stderr.read() if process.stderr else ""
+    process = subprocess.Popen([LOGWAKE, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    log = process.stdout.read() if process.stdout else ""
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit(f"logwake failed:\n{log}")

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, UInt32Array};
+use arrow_select::take::take_arrays;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{ColumnBuilder, Stamp, TableSchema};
 use crate::error::{Error, Result};
@@ -21,8 +24,15 @@ pub enum Op {
     Delete,
 }
 
+impl Op {
+    /// Whether its row is one that the table has afterwards.
+    pub fn is_stored(self) -> bool {
+        !matches!(self, Self::Before | Self::Delete)
+    }
+}
+
 /// Orders changes as the source committed them, and is the same on every replay.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
     /// Rises when the server or its log is replaced.
     pub generation: u32,
@@ -46,7 +56,7 @@ impl Version {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Batch {
     pub schema: Arc<TableSchema>,
     pub columns: Vec<ArrayRef>,
@@ -68,6 +78,27 @@ impl Batch {
     /// Rows copied, or changes made.
     pub fn count(&self) -> u64 {
         self.ops.iter().filter(|&&op| op != Op::Before).count() as u64
+    }
+
+    /// Takes rows in rising order.
+    pub fn select(&self, rows: &[usize]) -> Result<Self> {
+        let indexes = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        let moved = |&(row, column): &(usize, usize)| Some((rows.binary_search(&row).ok()?, column));
+        Ok(Self {
+            schema: self.schema.clone(),
+            columns: take_arrays(&self.columns, &indexes, None)?,
+            ops: rows.iter().map(|&row| self.ops[row]).collect(),
+            versions: rows.iter().map(|&row| self.versions[row]).collect(),
+            unchanged: self.unchanged.iter().filter_map(moved).collect(),
+            stamps: rows.iter().filter_map(|&row| self.stamps.get(row).cloned()).collect(),
+            overlaps_copy: self.overlaps_copy,
+        })
+    }
+
+    /// The columns that an update left as they were.
+    pub fn lacking(&self, row: usize) -> impl Iterator<Item = usize> {
+        let first = self.unchanged.partition_point(|cell| cell.0 < row);
+        self.unchanged[first..].iter().take_while(move |cell| cell.0 == row).map(|cell| cell.1)
     }
 
     pub fn memory(&self) -> usize {

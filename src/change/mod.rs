@@ -5,8 +5,10 @@ pub mod calendar;
 mod cast;
 mod chosen;
 mod column;
+mod counter;
 mod declared;
 pub mod fold;
+mod lineage;
 mod pattern;
 mod schema;
 mod stamp;
@@ -14,8 +16,8 @@ pub mod text;
 
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
@@ -23,7 +25,9 @@ pub use batch::{Batch, BatchBuilder, Op, Version};
 pub use cast::{can_cast, cast};
 pub use chosen::ChosenType;
 pub use column::{BadValue, ColumnBuilder, ColumnView, DECIMAL_NAN, Interval, fixed};
+pub use counter::Counter;
 pub use declared::{Declared, MySqlType};
+pub use lineage::{Descent, Fill, Lineage, Parent};
 pub use pattern::TablePatterns;
 pub use schema::{Column, Kind, TableName, TableSchema};
 pub use stamp::{Database, Stamp, now};
@@ -36,7 +40,8 @@ pub enum Event {
     Schema(TableName),
     /// Until `EndReplace`, the table's events build its next contents, out of readers' sight.
     /// Changes in between may repeat what the copied rows already show.
-    BeginReplace(TableName),
+    /// It has the source's time at the copy's start, in microseconds since 1970.
+    BeginReplace(TableName, i64),
     EndReplace(TableName),
     /// A state that the source had. A sink may commit here and nowhere else.
     Commit(Checkpoint),
@@ -69,6 +74,33 @@ impl Checkpoint {
     pub fn read_detail<T: DeserializeOwned>(&self) -> Result<T> {
         parse(&self.detail)
     }
+
+    /// Differs once the database that it comes from, directly or not, has given another change.
+    pub fn last_change(&self) -> Option<u64> {
+        #[derive(Deserialize)]
+        struct Counted {
+            last_change: u64,
+        }
+        let upstream = self.upstream().map(|upstream| upstream.position);
+        parse::<Counted>(upstream.as_ref().unwrap_or(&self.position)).ok().map(|counted| counted.last_change)
+    }
+
+    /// Only the checkpoint of a pipeline that reads a queue has one.
+    pub fn upstream(&self) -> Option<Upstream> {
+        #[derive(Deserialize)]
+        struct Relayed {
+            upstream: Upstream,
+        }
+        parse::<Relayed>(&self.position).ok().map(|relayed| relayed.upstream)
+    }
+}
+
+/// The pipeline that filled a queue, and its position at what was last applied. All is empty unless it is logwake's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upstream {
+    pub id: String,
+    pub identity: String,
+    pub position: String,
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {

@@ -1,5 +1,7 @@
 //! Chooses tables by anchored globs over `schema.table`.
 
+use std::collections::BTreeSet;
+
 use wildmatch::WildMatch;
 
 use super::TableName;
@@ -9,6 +11,7 @@ use crate::error::{Error, Result};
 pub struct TablePatterns {
     included: Vec<WildMatch>,
     excluded: Vec<WildMatch>,
+    left_out: BTreeSet<TableName>,
 }
 
 impl TablePatterns {
@@ -31,10 +34,28 @@ impl TablePatterns {
         Ok(chosen)
     }
 
+    pub fn without(&self, tables: &BTreeSet<TableName>) -> Self {
+        Self { left_out: tables.clone(), ..self.clone() }
+    }
+
     pub fn matches(&self, table: &TableName) -> bool {
         let name = table.to_string();
         let any = |globs: &[WildMatch]| globs.iter().any(|glob| glob.matches(&name));
-        !table.name.starts_with("_logwake") && (self.included.is_empty() || any(&self.included)) && !any(&self.excluded)
+        !table.name.starts_with("_logwake")
+            && (self.included.is_empty() || any(&self.included))
+            && !any(&self.excluded)
+            && !self.left_out.contains(table)
+    }
+
+    /// In an order of their own.
+    pub fn given(&self) -> Vec<String> {
+        let excluded = self.excluded.iter().map(|glob| format!("!{}", glob.pattern()));
+        self.included.iter().map(WildMatch::pattern).chain(excluded).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whether a pattern is this very name.
+    pub fn names(&self, table: &TableName) -> bool {
+        self.included.iter().any(|glob| glob.pattern() == table.to_string())
     }
 
     /// Whether the user said which tables to take, and not just which to leave.
@@ -52,7 +73,11 @@ impl TablePatterns {
 
     /// The pattern that leaves a table out, quoted for a shell.
     pub fn excluding(table: &TableName) -> String {
-        format!("'!{}'", table.to_string().replace([',', '*', '\''], "?"))
+        Self::choosing(table).replacen('\'', "'!", 1)
+    }
+
+    pub fn choosing(table: &TableName) -> String {
+        format!("'{}'", table.to_string().replace([',', '*', '\''], "?"))
     }
 }
 

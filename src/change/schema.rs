@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Declared;
+use super::{Declared, Lineage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct TableName {
@@ -106,6 +106,8 @@ pub struct TableSchema {
     pub columns: Vec<Column>,
     /// Indexes into `columns`. With none, the table is a bag of rows.
     pub key: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Lineage::is_blank")]
+    pub lineage: Lineage,
 }
 
 impl TableSchema {
@@ -115,6 +117,7 @@ impl TableSchema {
             now.name == before.name && now.kind == before.kind && now.declared.extends(&before.declared)
         };
         (&self.name, &self.key, self.columns.len()) == (&earlier.name, &earlier.key, earlier.columns.len())
+            && self.lineage == earlier.lineage
             && self.columns.iter().zip(&earlier.columns).all(is_same)
     }
 }

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::change::TablePatterns;
 use crate::config::{Flags, Selection};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::source::SnapshotMode;
+use crate::sql::keeping::WriteMode;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,6 +19,7 @@ Examples:
   logwake run mysql://app@db/shop kafka://broker:9092/shop
   logwake run 'kafka://broker:9092/shop.*' postgres://dw/dw
   logwake run --config logwake.toml
+  logwake verify postgres://app@db/shop duckdb:shop.duckdb --repair
 
 Exit status: 0 done, 1 needs a person, 2 wrong usage, 3 a --once run that did not finish.";
 
@@ -60,6 +63,32 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Compare a source database with its copy while both change, and list the keys that differ
+    Verify {
+        #[command(flatten)]
+        pipelines: PipelineArgs,
+        /// Mend the rows that differ
+        #[arg(long)]
+        repair: bool,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have the --tables copied again, or else all, by the running pipeline or at its next start
+    Resync {
+        #[command(flatten)]
+        pipelines: PipelineArgs,
+    },
+    /// Apply the dead letters whose rows have had no newer change
+    Replay {
+        #[command(flatten)]
+        pipelines: PipelineArgs,
+    },
+    /// Finish a migration: catch up, verify, and move the target's sequences on
+    Cutover {
+        #[command(flatten)]
+        pipelines: PipelineArgs,
+    },
     /// Remove a pipeline's state, and the slot and publication that logwake made; the data stays
     Drop {
         #[command(flatten)]
@@ -84,12 +113,15 @@ pub struct PipelineArgs {
     /// Tell apart pipelines that share both ends
     #[arg(long)]
     pub name: Option<String>,
-    /// Globs over SCHEMA.TABLE, with ! to exclude [default: every table]
+    /// Globs over SCHEMA.TABLE, with ! to exclude; on verify, resync and replay they narrow the command [default: every table]
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
     tables: Option<Vec<String>>,
     /// Whether to copy the rows that the tables hold at first [default: initial]
     #[arg(long, value_enum, value_name = "MODE")]
     snapshot: Option<SnapshotMode>,
+    /// How changes land in a database [default: merge]
+    #[arg(long, value_enum, value_name = "MODE")]
+    write: Option<WriteMode>,
     /// How a queue's records are written [default: debezium-json]
     #[arg(long, value_enum)]
     format: Option<Format>,
@@ -119,8 +151,16 @@ impl PipelineArgs {
                 .map(|patterns| patterns.iter().map(|pattern| pattern.trim().to_owned()).collect()),
             snapshot: self.snapshot,
             format: self.format,
+            write: self.write,
             settings: self.set.clone(),
         }
+    }
+
+    /// For a command that --tables narrows: the pipelines' flags, and the tables.
+    pub fn narrowed(&self) -> Result<(Flags, TablePatterns)> {
+        let mut flags = self.flags();
+        let tables = TablePatterns::new(&flags.tables.take().unwrap_or_default())?;
+        Ok((flags, tables))
     }
 
     /// The command that drops one of these pipelines, fit to paste into a shell, with no password.

@@ -1,6 +1,7 @@
 //! Arguments in; results, logs and an exit status out.
 
 mod args;
+mod audit;
 mod logs;
 mod progress;
 mod report;
@@ -16,6 +17,7 @@ use self::logs::Console;
 use crate::config::{self, without_passwords};
 use crate::error::{Error, Fault, Result};
 use crate::pipeline::{Pipeline, Until, manage};
+use crate::verify::{self, Mending};
 
 /// In rising order of what is reported when pipelines end differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +91,56 @@ async fn execute(command: Command, console: &Console) -> Result<Exit> {
             });
             Ok(errors.iter().map(fail).fold(Exit::Done, Exit::max))
         }
+        Command::Verify { pipelines, repair, json } => {
+            let ((flags, tables), mut reports) = (pipelines.narrowed()?, Vec::new());
+            for route in config::routes(&pipelines.selection()?, &flags)? {
+                let report =
+                    verify::verify(&route, &tables, if repair { Mending::Repair } else { Mending::Report }).await?;
+                if report.tables.is_empty() {
+                    continue;
+                }
+                if !json {
+                    print(&audit::verified(&report));
+                }
+                reports.push(report);
+            }
+            if reports.is_empty() {
+                return Err(no_such_table());
+            }
+            if json {
+                print(&(serde_json::to_string_pretty(&reports).map_err(Error::unexpected)? + "\n"));
+            }
+            Ok(done_if(reports.iter().all(|report| report.equal)))
+        }
+        Command::Resync { pipelines } => {
+            let ((flags, tables), mut count) = (pipelines.narrowed()?, 0);
+            for pipeline in config::pipelines(&pipelines.selection()?, &flags)? {
+                let marked = manage::resync(&pipeline, &tables).await?;
+                let line =
+                    |table| format!("{table} will be copied again, by the running pipeline or at its next start");
+                print(&report::printable(&Vec::from_iter(marked.iter().map(line))));
+                count += marked.len();
+            }
+            if count == 0 { Err(no_such_table()) } else { Ok(Exit::Done) }
+        }
+        Command::Replay { pipelines } => {
+            let ((flags, tables), mut is_done) = (pipelines.narrowed()?, true);
+            for pipeline in config::pipelines(&pipelines.selection()?, &flags)? {
+                let outcomes = manage::replay(&pipeline, &tables).await?;
+                print(&audit::replayed(&outcomes));
+                is_done &= outcomes.iter().all(|(_, outcome)| outcome.refused.is_empty());
+            }
+            Ok(done_if(is_done))
+        }
+        Command::Cutover { pipelines } => {
+            let mut is_ready = true;
+            for route in config::routes(&pipelines.selection()?, &pipelines.flags())? {
+                let cutover = verify::cutover(&route).await?;
+                print(&audit::cut_over(&cutover));
+                is_ready &= cutover.report.equal;
+            }
+            Ok(done_if(is_ready))
+        }
         Command::Drop { yes: false, .. } => Err(Error::usage(
             "a dropped pipeline can't resume, so drop must be confirmed",
             "add --yes; the data at the target stays",
@@ -115,6 +167,14 @@ async fn execute(command: Command, console: &Console) -> Result<Exit> {
             Ok(Exit::Done)
         }
     }
+}
+
+fn no_such_table() -> Error {
+    Error::stop("the pipeline has no such table", "`logwake status` lists its tables")
+}
+
+fn done_if(is_done: bool) -> Exit {
+    if is_done { Exit::Done } else { Exit::NeedsPerson }
 }
 
 fn load(args: &PipelineArgs) -> Result<Vec<Pipeline>> {

@@ -52,13 +52,14 @@ pub fn statuses(statuses: &[Status]) -> String {
             ("retained", status.retained_bytes.map(|bytes| format!("{} of log", HumanBytes(bytes)))),
         ];
         lines.extend(fields.into_iter().filter_map(|(label, value)| Some(format!("  {label:9} {}", value?))));
-        lines.extend(
-            status
-                .tables
-                .iter()
-                .flatten()
-                .map(|table| format!("  {:9} {} ({})", "table", table.name, phase_name(table.phase))),
-        );
+        lines.extend(status.tables.iter().flatten().map(|table| {
+            let reason = table
+                .reason
+                .as_ref()
+                .map(|reason| format!(": {}", reason.replace('\n', "\n          ")))
+                .unwrap_or_default();
+            format!("  {:9} {} ({}){reason}", "table", table.name, phase_name(table.phase))
+        }));
     }
     printable(&lines)
 }
@@ -69,6 +70,7 @@ fn phase_name(phase: Phase) -> &'static str {
         Phase::Stream => "stream",
         Phase::Done => "done",
         Phase::Pending => "pending",
+        Phase::Stale => "stale",
     }
 }
 
@@ -81,6 +83,6 @@ pub fn removed(things: &[String], if_none: &str) -> String {
 }
 
 /// A name in a database can hold anything, and must not command the terminal.
-fn printable(lines: &[String]) -> String {
+pub fn printable(lines: &[String]) -> String {
     (lines.join("\n") + "\n").replace(|character: char| character.is_control() && character != '\n', "\u{fffd}")
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::model::{Existing, PipelineConfig, Properties, SourceConfig, TargetConfig, UnfitPolicy};
-use super::queues;
+use super::{queues, shaping};
 use crate::change::TablePatterns;
 use crate::client::postgres::Params;
 use crate::error::{Error, Result};
-use crate::pipeline::{ExistingRows, Pipeline, SourceConnector, TargetConnector};
+use crate::pipeline::{ExistingRows, LetterBox, Pipeline, SourceConnector, TargetConnector};
+use crate::queue::dead_letters::LetterFile;
 use crate::queue::file::FileDial;
 use crate::source::mysql::{MySqlConnector, MySqlOptions};
 use crate::source::postgres::{PostgresConnector, PostgresOptions};
-use crate::source::{CopyOptions, SnapshotMode};
-use crate::target::merger::{Dial, MergeConnector, MergeOptions, Unfit};
+use crate::source::{CopyOptions, SnapshotMode, Throttle};
+use crate::sql::keeping::WriteMode;
+use crate::target::merger::{DeadLetters, Dial, MergeConnector, MergeOptions, Share, Unfit};
 use crate::target::mysql::MySqlDial;
 use crate::target::postgres::PostgresDial;
 
@@ -23,13 +25,30 @@ const LONGEST_WAIT_SECONDS: u32 = 86_400;
 const SMALLEST_CHUNK_BYTES: u64 = 8192;
 
 /// The keys that only one kind of end has.
-const DATABASE_SOURCE_KEYS: &[&str] =
-    &["slot", "publication", "snapshot_connections", "snapshot_chunk_bytes", "snapshot_wait_seconds", "cascades"];
+const DATABASE_SOURCE_KEYS: &[&str] = &[
+    "slot",
+    "publication",
+    "snapshot_connections",
+    "snapshot_chunk_bytes",
+    "snapshot_rows_per_second",
+    "snapshot_wait_seconds",
+    "cascades",
+];
 const QUEUE_SOURCE_KEYS: &[&str] =
     &["registry", "service", "format", "order", "group", "types", "keys", "placeholder", "flattened", "dead_letters"];
-const DATABASE_TARGET_KEYS: &[&str] = &["types", "unfit"];
-const QUEUE_TARGET_KEYS: &[&str] =
-    &["registry", "service", "format", "schemas", "transactions", "partitions", "topics", "topic_properties"];
+const DATABASE_TARGET_KEYS: &[&str] =
+    &["types", "unfit", "writes", "dropped", "dead_letters", "dead_letter_properties"];
+const QUEUE_TARGET_KEYS: &[&str] = &[
+    "registry",
+    "service",
+    "format",
+    "schemas",
+    "transactions",
+    "partitions",
+    "topics",
+    "topic_properties",
+    "copy_altered",
+];
 
 pub fn pipeline(name: String, mut config: PipelineConfig) -> Result<Pipeline> {
     let [reads_queue, writes_queue] =
@@ -54,11 +73,37 @@ pub fn pipeline(name: String, mut config: PipelineConfig) -> Result<Pipeline> {
     refuse_keys("source", &config.source, if reads_queue { DATABASE_SOURCE_KEYS } else { QUEUE_SOURCE_KEYS })?;
     refuse_keys("target", &config.target, if writes_queue { DATABASE_TARGET_KEYS } else { QUEUE_TARGET_KEYS })?;
     let patterns = TablePatterns::new(&config.tables.unwrap_or_default())?;
+    if writes_queue && (config.source_column.is_some() || config.write.is_some_and(|mode| mode != WriteMode::Merge)) {
+        return Err(Error::usage(
+            "--write and source_column are for a database",
+            "give them to the pipeline that applies the topics",
+        ));
+    }
+    if config.max_retained_log.is_some() && !config.source.url.as_deref().is_some_and(|url| url.starts_with("postgres"))
+    {
+        return Err(Error::usage(
+            "max_retained_log is for Postgres; no other source keeps log for a pipeline",
+            "remove it",
+        ));
+    }
+    if config.source.dead_letters.is_some() && config.transforms.values().any(|rule| rule.hides_values()) {
+        return Err(Error::usage(
+            "source.dead_letters would keep whole records, with the values that the transforms hide",
+            "hide them before they reach the topics, or do without source.dead_letters",
+        ));
+    }
+    let source = source(config.source, patterns.clone(), config.snapshot.unwrap_or_default())
+        .map_err(|error| error.context("source"))?;
+    let share = shaping::share(config.source_column, &name, &source.address())?;
     Ok(Pipeline {
         name,
-        source: source(config.source, patterns, config.snapshot.unwrap_or_default())
-            .map_err(|error| error.context("source"))?,
-        target: target(config.target).map_err(|error| error.context("target"))?,
+        tables: patterns,
+        source,
+        target: target(config.target, config.write, share).map_err(|error| error.context("target"))?,
+        transforms: vec![shaping::transforms(config.transforms, config.mask_key.as_deref())?],
+        on_schema_change: config.on_schema_change.unwrap_or_default(),
+        on_table_error: config.on_table_error.unwrap_or_default(),
+        max_retained_log: config.max_retained_log.map(|size| shaping::bytes("max_retained_log", size)).transpose()?,
     })
 }
 
@@ -94,6 +139,7 @@ fn source(config: SourceConfig, patterns: TablePatterns, snapshot: SnapshotMode)
         mode: snapshot,
         connections: config.snapshot_connections.map_or(4, |count| count.get().into()),
         chunk_bytes: config.snapshot_chunk_bytes.map_or(16 << 20, |bytes| bytes.get().max(SMALLEST_CHUNK_BYTES)),
+        throttle: config.snapshot_rows_per_second.map(|rate| Arc::new(Throttle::new(rate))),
         wait: seconds(config.snapshot_wait_seconds, 60),
     };
     let is_slot_name = |name: &String| {
@@ -131,7 +177,7 @@ fn source(config: SourceConfig, patterns: TablePatterns, snapshot: SnapshotMode)
     }
 }
 
-fn target(config: TargetConfig) -> Result<Box<dyn TargetConnector>> {
+fn target(config: TargetConfig, write: Option<WriteMode>, share: Option<Share>) -> Result<Box<dyn TargetConnector>> {
     let url = url(config.url.as_deref(), config.connection.as_deref())?;
     let mut new_names = config.rename_schemas.values().chain(config.rename_tables.values());
     if let Some(name) = new_names.find(|name| name.split('.').any(str::is_empty) || name.contains('\0')) {
@@ -177,6 +223,13 @@ fn target(config: TargetConfig) -> Result<Box<dyn TargetConnector>> {
         rename_schemas: config.rename_schemas,
         rename_tables: config.rename_tables,
         types: types.collect::<Result<_>>()?,
+        modes: shaping::modes(write, config.writes)?,
+        share,
+        dropped: config.dropped.unwrap_or_default(),
+        dead_letters: config
+            .dead_letters
+            .map(|url| letter_box(&url, config.dead_letter_properties).map(|copies| DeadLetters { copies }))
+            .transpose()?,
         unfit: match config.unfit {
             None | Some(UnfitPolicy::Stop) => Unfit::Stop,
             Some(UnfitPolicy::Null) => Unfit::Null,
@@ -185,7 +238,21 @@ fn target(config: TargetConfig) -> Result<Box<dyn TargetConnector>> {
     Ok(Box::new(MergeConnector { dial, options: Arc::new(options) }))
 }
 
-fn is_queue(url: &str) -> bool {
+#[cfg_attr(not(feature = "kafka"), allow(unused_variables))]
+fn letter_box(url: &str, properties: Properties) -> Result<Option<Box<dyn LetterBox>>> {
+    match url.split_once(':') {
+        None if url == "table" => Ok(None),
+        Some(("file", _)) => Ok(Some(Box::new(LetterFile(file_path(url)?)))),
+        #[cfg(feature = "kafka")]
+        Some(("kafka", _)) => queues::kafka::letter_box(url, properties).map(Some),
+        _ => Err(Error::usage(
+            "target.dead_letters names no place for them",
+            "write table, file:PATH or kafka://HOST:PORT/TOPIC",
+        )),
+    }
+}
+
+pub(super) fn is_queue(url: &str) -> bool {
     url == "-" || ["kafka:", "eventhubs:", "file:"].iter().any(|scheme| url.starts_with(scheme))
 }
 

@@ -44,7 +44,9 @@ pub fn load(path: &Path, names: &[String]) -> Result<Vec<(String, PipelineConfig
             connection.fold_into(&mut target.url, &mut target.properties, &mut target.registry, &mut target.service);
         }
         // Otherwise a run from another folder would start a second copy, with a second slot.
-        for url in [&mut source.url, &mut source.dead_letters, &mut target.url].into_iter().flatten() {
+        for url in
+            [&mut source.url, &mut source.dead_letters, &mut target.url, &mut target.dead_letters].into_iter().flatten()
+        {
             if let Some((scheme, file)) = names_file(url).filter(|(_, file)| !matches!(*file, "" | ":memory:")) {
                 *url = format!("{scheme}:{}", path.with_file_name("").join(file).display());
             }

@@ -9,6 +9,7 @@ mod model;
 mod queues;
 mod redact;
 mod set;
+mod shaping;
 
 use std::path::PathBuf;
 
@@ -19,7 +20,9 @@ use self::model::PipelineConfig;
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::pipeline::Pipeline;
+use crate::pipeline::transform::SchemaPolicy;
 use crate::source::SnapshotMode;
+use crate::sql::keeping::WriteMode;
 
 pub const DEFAULT_NAME: &str = "default";
 
@@ -41,6 +44,7 @@ pub struct Flags {
     pub tables: Option<Vec<String>>,
     pub snapshot: Option<SnapshotMode>,
     pub format: Option<Format>,
+    pub write: Option<WriteMode>,
     /// Each is `KEY=VALUE`.
     pub settings: Vec<String>,
 }
@@ -61,6 +65,7 @@ pub fn pipelines(selection: &Selection, flags: &Flags) -> Result<Vec<Pipeline>> 
         config.tables = flags.tables.clone().or(config.tables);
         config.snapshot = flags.snapshot.or(config.snapshot);
         config.format = flags.format.or(config.format);
+        config.write = flags.write.or(config.write);
         let name = flags.name.clone().unwrap_or(name);
         if name.is_empty() || name.contains(char::is_control) {
             return Err(Error::usage("a pipeline's name is empty, or has a control character", "choose another"));
@@ -75,6 +80,34 @@ pub fn pipelines(selection: &Selection, flags: &Flags) -> Result<Vec<Pipeline>> 
         })
     };
     chosen.into_iter().map(build).collect()
+}
+
+/// Each from its database to its database. One that applies topics stands for their publisher too, if the file has that.
+pub fn routes(selection: &Selection, flags: &Flags) -> Result<Vec<Pipeline>> {
+    let mut routes = pipelines(selection, flags)?;
+    let Selection::File { path, names } = selection else { return Ok(routes) };
+    let chosen = file::load(path, names)?;
+    let is_relayed = |config: &PipelineConfig| config.source.url.as_deref().is_some_and(connectors::is_queue);
+    let all = if chosen.iter().any(|(_, config)| is_relayed(config)) { file::load(path, &[])? } else { Vec::new() };
+    let mut publishers = Vec::new();
+    for (route, (_, config)) in routes.iter_mut().zip(&chosen).filter(|(_, (_, config))| is_relayed(config)) {
+        let topics = config.source.url.as_deref().unwrap_or_default();
+        let writes_them = |prefix: &str| {
+            topics.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '*']))
+        };
+        if let Some((name, config)) = all.iter().find(|(_, other)| other.target.url.as_deref().is_some_and(writes_them))
+        {
+            let publisher = connectors::pipeline(name.clone(), config.clone())?;
+            route.source = publisher.source;
+            route.transforms.splice(..0, publisher.transforms);
+            if publisher.on_schema_change == SchemaPolicy::Ignore {
+                route.on_schema_change = SchemaPolicy::Ignore;
+            }
+            publishers.push(name);
+        }
+    }
+    routes.retain(|route| !publishers.contains(&&route.name));
+    Ok(routes)
 }
 
 fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -7,9 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Format;
+use crate::pipeline::TablePolicy;
+use crate::pipeline::transform::{Mask, SchemaPolicy};
 pub use crate::queue::subscriber::Order;
 use crate::source::SnapshotMode;
 use crate::source::mysql::Cascades;
+use crate::sql::keeping::WriteMode;
+use crate::target::merger::Dropped;
 
 /// logwake's configuration. In any text, `${VAR}` and `${file:PATH}` give a variable's or a file's value.
 #[derive(Deserialize, JsonSchema)]
@@ -72,6 +76,46 @@ pub struct PipelineConfig {
     pub snapshot: Option<SnapshotMode>,
     /// For the end that is a queue or a file, unless that end has its own.
     pub format: Option<Format>,
+    /// How changes land in a database. By default, `merge`.
+    pub write: Option<WriteMode>,
+    /// Adds `_logwake_source` to each table and its key, so that several sources can share it. It gives the column's
+    /// value, in which `{schema}` is the table's schema; or is `true`, for the pipeline's name or its source's address.
+    pub source_column: Option<Property>,
+    /// What to do when a table's columns or name change at the source. By default, `evolve`.
+    pub on_schema_change: Option<SchemaPolicy>,
+    /// What to do when one table can't be read or written. By default, `stop`.
+    pub on_table_error: Option<TablePolicy>,
+    /// Postgres: drop the slot, and stop, once it retains more log than this, such as `50GB`. By default, no limit.
+    pub max_retained_log: Option<Property>,
+    /// By a glob over `schema.table`.
+    #[serde(default)]
+    pub transforms: BTreeMap<String, TransformConfig>,
+    /// The secret of the mask `hash`, of 16 characters or more.
+    pub mask_key: Option<String>,
+}
+
+/// Columns go by their names at the source, present or former.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TransformConfig {
+    /// The only columns to keep. By default, all.
+    pub columns: Option<Vec<String>>,
+    /// Columns to leave out.
+    pub exclude: Option<Vec<String>>,
+    /// From a column to its new name.
+    #[serde(default)]
+    pub rename: BTreeMap<String, String>,
+    /// From a column to how it is hidden.
+    #[serde(default)]
+    pub mask: BTreeMap<String, Mask>,
+    /// From a column, computed or not, to one of the types of `target.types`.
+    #[serde(default)]
+    pub cast: BTreeMap<String, String>,
+    /// From a new column to its expression.
+    #[serde(default)]
+    pub compute: BTreeMap<String, String>,
+    /// An expression that is true for the rows to keep.
+    pub filter: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -95,6 +139,8 @@ pub struct SourceConfig {
     pub snapshot_connections: Option<NonZeroU8>,
     /// About how much of a table one chunk takes. By default, 16 MiB.
     pub snapshot_chunk_bytes: Option<NonZeroU64>,
+    /// The most rows that all copies together read in a second. By default, no limit.
+    pub snapshot_rows_per_second: Option<NonZeroU64>,
     /// How long the start of a copy waits for open transactions. By default, 60.
     pub snapshot_wait_seconds: Option<NonZeroU32>,
     /// MySQL: what to do with a table whose foreign key changes rows unseen by the log. By default, `refuse`.
@@ -148,6 +194,20 @@ pub struct TargetConfig {
     pub types: BTreeMap<String, String>,
     /// What to do with a value that the target can't hold. By default, `stop`.
     pub unfit: Option<UnfitPolicy>,
+    /// From a glob over `schema.table` to a write mode, in place of the pipeline's.
+    #[serde(default)]
+    pub writes: BTreeMap<String, WriteMode>,
+    /// What to do with a column or a table that the source has dropped. By default, `keep`.
+    pub dropped: Option<Dropped>,
+    /// Sets aside the rows that the target rejects, in a table there. `table` does just that; `file:PATH` and
+    /// `kafka://HOST:PORT/TOPIC` also get a copy. By default, such a row is an error.
+    pub dead_letters: Option<String>,
+    /// The client properties for a topic of dead letters.
+    #[serde(default)]
+    pub dead_letter_properties: Properties,
+    /// A queue: publish a table again after a rename or a new column's default, for readers that go by records
+    /// alone. By default, false.
+    pub copy_altered: Option<bool>,
     /// Postgres, MySQL and Kafka: how long a frozen process keeps the pipeline from one that stands by. By default, 15.
     pub lease_seconds: Option<NonZeroU32>,
     /// Kafka: replaces the connection's.

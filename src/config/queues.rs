@@ -88,6 +88,7 @@ pub fn publishing(config: TargetConfig, dial: Box<dyn Dial<dyn Broker>>, prefix:
         only_topic: None,
         partitions: config.partitions.map(|count| count.get().into()),
         topic_properties: texts(config.topic_properties),
+        copies_altered: config.copy_altered.unwrap_or(false),
         lease: seconds(config.lease_seconds, 15),
         token: format!("{:016x}", rand::random::<u64>()),
     })
@@ -111,8 +112,9 @@ fn registry(config: Option<RegistryConfig>) -> Result<Option<Registry>> {
 pub mod kafka {
     use super::*;
     use crate::config::model::{Properties, Service};
-    use crate::pipeline::TargetConnector;
+    use crate::pipeline::{LetterBox, TargetConnector};
     use crate::queue::kafka::{KafkaDial, Settings};
+    use crate::queue::letter_box::LetterTopic;
     use crate::queue::publisher::{PublishConnector, is_legal};
 
     const EVENT_HUBS_DOMAIN: &str = ".servicebus.windows.net";
@@ -135,6 +137,15 @@ pub mod kafka {
             ));
         }
         Ok(Box::new(PublishConnector(Arc::new(publishing(config, dial, prefix)?))))
+    }
+
+    pub fn letter_box(url: &str, properties: Properties) -> Result<Box<dyn LetterBox>> {
+        match dial(url, properties, None, Some(false))? {
+            (dial, topic) if !topic.is_empty() && topic.chars().all(is_legal) => {
+                Ok(Box::new(LetterTopic::new(dial, topic.to_owned())))
+            }
+            _ => Err(Error::usage("the URL's path is no topic's name", "write kafka://HOST:PORT/TOPIC")),
+        }
     }
 
     /// Also gives the URL's path.

@@ -24,6 +24,21 @@ pub fn apply(mut config: PipelineConfig, settings: &[String]) -> Result<Pipeline
 
 fn set(table: &mut Value, schema: &Value, key: &str, text: &str) -> Result<()> {
     let Some(known) = schema["properties"].as_object() else {
+        if let Some(known) = schema["additionalProperties"]["properties"].as_object() {
+            // A table's pattern has dots too, and ends before the first of these keys that can follow it.
+            let is_end = |&(at, _): &(usize, &str)| {
+                (key[..at].contains('.') || key.starts_with('*'))
+                    && key[at + 1..].split('.').next().is_some_and(|next| known.contains_key(next))
+            };
+            let wrong = || {
+                Error::usage(
+                    "unknown key",
+                    format!("write SCHEMA.TABLE, and then one of {}", crate::sql::list(known.keys())),
+                )
+            };
+            let (at, _) = key.match_indices('.').find(is_end).ok_or_else(wrong)?;
+            return set(&mut table[&key[..at]], &schema["additionalProperties"], &key[at + 1..], text);
+        }
         // The rest is one key of a map, whatever dots it has.
         table[key] = text.into();
         return Ok(());

@@ -5,9 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::Outlet;
+use super::audit::{Mirror, Original};
+use super::{Outlet, resync_command};
 use crate::change::{Checkpoint, Database, Event, Share, TableName, TableSchema};
 use crate::error::{Error, Findings, Result};
 
@@ -67,6 +69,8 @@ pub enum Phase {
     Done,
     /// Chosen, but it can't be read yet.
     Pending,
+    /// Parked after an error, until it is resynced.
+    Stale,
 }
 
 /// What a checkpoint says, for people.
@@ -76,6 +80,12 @@ pub struct Summary {
     pub position: Option<String>,
     pub slot: Option<String>,
     pub tables: Vec<(TableName, Phase)>,
+    /// The patterns that it last ran with, if it reads a database.
+    pub patterns: Option<Vec<String>>,
+    /// Each table that was renamed, and the name that the target may still know it by.
+    pub renamed: Vec<(TableName, TableName)>,
+    /// The source can't copy a table again.
+    pub lacks_copies: bool,
 }
 
 /// Something at the source that keeps its log from being recycled.
@@ -113,13 +123,47 @@ pub trait Source: Send + Sync {
         Ok(None)
     }
     /// Changes nothing.
-    async fn survey(self: Box<Self>, pipeline: &Record) -> Result<Survey>;
+    async fn survey(self: Box<Self>, pipeline: &Record, terms: &Terms) -> Result<Survey>;
+    /// Takes the pipeline if it reads this source itself.
+    async fn original(self: Box<Self>, pipeline: Option<&Record>) -> Result<Box<dyn Original>>;
     /// Every slot that logwake named, and `also` if it exists.
     async fn slots(&self, also: Option<&str>) -> Result<Vec<Slot>>;
     async fn lag_seconds(&self, checkpoint: &Checkpoint) -> Result<Option<f64>>;
     /// Removes what logwake made for the pipeline, and names each thing removed.
     async fn remove(&self, checkpoint: &Checkpoint) -> Result<Vec<String>>;
     async fn remove_slot(&self, name: &str) -> Result<Vec<String>>;
+    /// Removes the pipeline's slot alone, whoever reads it.
+    async fn abandon_slot(&self, name: &str) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Terms {
+    pub left_out: BTreeSet<TableName>,
+    pub timing: Timing,
+    /// Every table that the target has is to be copied again, so a gap in the log loses nothing unasked.
+    pub spares_log: bool,
+}
+
+/// When a table whose shape has changed is offered in its new one.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub enum Timing {
+    /// Once its changes under the old one are applied.
+    #[default]
+    InLogOrder,
+    /// Now, at the price of a new copy.
+    AtOnce,
+    /// So for these tables, and in the log's order for the others.
+    AtOnceFor(BTreeSet<TableName>),
+}
+
+impl Timing {
+    pub fn can_wait(&self, table: &TableName) -> bool {
+        match self {
+            Self::InLogOrder => true,
+            Self::AtOnce => false,
+            Self::AtOnceFor(tables) => !tables.contains(table),
+        }
+    }
 }
 
 /// One of the processes that share a source.
@@ -137,6 +181,8 @@ pub trait Member: Send + Sync {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Offer {
     pub tables: Vec<Arc<TableSchema>>,
+    /// Tables that it once had. A name may have been taken again since.
+    pub dropped: Vec<TableName>,
     /// Names the running database, so that a target can tell when it is the source itself.
     pub instance: String,
     pub database: Database,
@@ -148,6 +194,8 @@ pub struct Offer {
 
 pub struct Survey {
     pub offer: Offer,
+    /// Some table is offered in a shape that it no longer has.
+    pub is_behind: bool,
     pub findings: Findings,
     pub reader: Box<dyn Reader>,
 }
@@ -167,7 +215,7 @@ pub type Holdings = HashMap<TableName, Held>;
 #[async_trait]
 pub trait Reader: Send {
     /// Decides what to copy, and gives the reasons, if any, why reading can't go on. Changes nothing.
-    fn plan(&mut self, holdings: Holdings) -> Vec<Error>;
+    fn plan(&mut self, holdings: Holdings, wants: Wants) -> Vec<Error>;
     /// Called in place of `read` when the pipeline can't go on, to leave the source harmless.
     async fn stand_down(self: Box<Self>) -> Result<()>;
     /// May confirm to the source only what the outlet's receipts show.
@@ -184,6 +232,7 @@ pub enum Access {
 #[async_trait]
 pub trait TargetConnector: Send + Sync {
     async fn connect(&self, access: Access) -> Result<Box<dyn Target>>;
+    async fn mirror(&self, access: Access) -> Result<Box<dyn Mirror>>;
 }
 
 /// A sink that is its own checkpoint store, and so commits data and position together.
@@ -202,12 +251,46 @@ pub trait CheckpointStore: Send {
     async fn enter(&mut self, pipeline: &Record) -> Result<()>;
     async fn forget(&mut self, pipeline: &PipelineId) -> Result<()>;
 
+    async fn parked(&mut self, pipeline: &PipelineId) -> Result<Vec<Parked>>;
+    /// For the pipeline that was entered.
+    async fn park(&mut self, parked: &Parked) -> Result<()>;
+    /// Needs no claim. Has the tables count as stale and no longer as parked.
+    /// A holder notices within seconds, and starts again.
+    async fn resync(&mut self, pipeline: &PipelineId, tables: &BTreeSet<TableName>) -> Result<()>;
+
     async fn shares(&mut self, pipeline: &PipelineId) -> Result<Vec<Share>>;
     /// In place of a claim. Fails unless they are still as they were `seen`.
     async fn take_shares(&mut self, pipeline: &PipelineId, names: &BTreeSet<String>, seen: &[Share]) -> Result<()>;
     async fn is_held(&mut self, holder: u64) -> Result<bool>;
     /// Ends the holder's sessions, unless its lease lasts. The store can then only be closed.
     async fn evict(&mut self, holder: u64) -> Result<bool>;
+}
+
+/// A table that the pipeline goes on without.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Parked {
+    pub table: TableName,
+    pub reason: String,
+}
+
+impl Parked {
+    pub fn notice(&self) -> Error {
+        let remedy = format!("mend that, and then run {}", resync_command(&self.table));
+        Error::stop(format!("{} is parked, and its copy is stale: {}", self.table, self.reason), remedy)
+    }
+}
+
+/// A table's shape, as the sink was last sent it.
+pub struct Written {
+    pub schema: Arc<TableSchema>,
+    pub is_current: bool,
+}
+
+/// Where copies of dead letters go.
+#[async_trait]
+pub trait LetterBox: Send + Sync {
+    /// Each is a line of JSON. Returns once they are durable.
+    async fn post(&self, letters: &[String]) -> Result<()>;
 }
 
 /// What to do with rows that a target table held before logwake wrote to it.
@@ -246,6 +329,7 @@ pub struct Inspection {
 
 #[async_trait]
 pub trait Sink: Send {
+    async fn written(&mut self, pipeline: &PipelineId) -> Result<Vec<Written>>;
     /// Plans where the tables go. Changes nothing.
     async fn inspect(&mut self, pipeline: &PipelineId, offer: &Offer) -> Result<Inspection>;
     /// Makes what the inspected tables need before their first event.

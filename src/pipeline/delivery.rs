@@ -7,12 +7,13 @@
 //! source holding everything past the stored checkpoint, and the target nothing past it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::transform::Shaper;
 use super::{Progress, Sink, Wants};
 use crate::change::{Checkpoint, Event};
 use crate::error::{Error, Result};
@@ -29,9 +30,11 @@ pub struct Outlet {
     room: Arc<Semaphore>,
     sink_waits: Arc<AtomicU64>,
     last_detail: Arc<AtomicUsize>,
+    has_changes: Arc<AtomicBool>,
     receipts: Receipts,
     pub progress: Arc<Progress>,
     pub wants: Wants,
+    pub shaper: Arc<Shaper>,
 }
 
 /// The newest checkpoint that is durable.
@@ -47,7 +50,12 @@ pub struct CommitLoop {
     progress: Arc<Progress>,
 }
 
-pub fn channel(stored: Option<Checkpoint>, progress: Arc<Progress>, wants: Wants) -> (Outlet, CommitLoop) {
+pub fn channel(
+    stored: Option<Checkpoint>,
+    progress: Arc<Progress>,
+    wants: Wants,
+    shaper: Arc<Shaper>,
+) -> (Outlet, CommitLoop) {
     let (sender, events) = mpsc::unbounded_channel();
     let (durable, receipts) = watch::channel(stored);
     let room = Arc::new(Semaphore::new(QUEUE_BYTES as usize));
@@ -57,9 +65,11 @@ pub fn channel(stored: Option<Checkpoint>, progress: Arc<Progress>, wants: Wants
         room: room.clone(),
         sink_waits: sink_waits.clone(),
         last_detail: Arc::default(),
+        has_changes: Arc::default(),
         receipts: Receipts(receipts),
         progress: progress.clone(),
         wants,
+        shaper,
     };
     (outlet, CommitLoop { events, room, sink_waits, durable, progress })
 }
@@ -67,6 +77,14 @@ pub fn channel(stored: Option<Checkpoint>, progress: Arc<Progress>, wants: Wants
 impl Outlet {
     /// Waits for room. An event larger than the queue waits until the queue is empty.
     pub async fn send(&self, event: Event) -> Result<()> {
+        self.has_changes.fetch_or(matches!(event, Event::Rows(_) | Event::Truncate(..)), Relaxed);
+        let event = match event {
+            Event::Rows(batch) => match self.shaper.apply(batch)? {
+                shaped if shaped.ops.is_empty() => return Ok(()),
+                shaped => Event::Rows(shaped),
+            },
+            other => other,
+        };
         let bytes = match &event {
             Event::Rows(batch) => batch.memory(),
             Event::Commit(checkpoint) => {
@@ -79,11 +97,18 @@ impl Outlet {
                     + shares
                     + if is_new { checkpoint.detail.len() } else { 0 }
             }
-            Event::Truncate(..) | Event::Schema(_) | Event::BeginReplace(_) | Event::EndReplace(_) => TABLE_EVENT_BYTES,
+            Event::Truncate(..) | Event::Schema(_) | Event::BeginReplace(..) | Event::EndReplace(_) => {
+                TABLE_EVENT_BYTES
+            }
         };
         let bytes = bytes.min(QUEUE_BYTES as usize) as u32;
         self.room.acquire_many(bytes).await.map_err(|_| sink_gone())?.forget();
         self.events.send((event, bytes)).map_err(|_| sink_gone())
+    }
+
+    /// Whether the source has given a row or a truncate since this was last asked.
+    pub fn take_has_changes(&self) -> bool {
+        self.has_changes.swap(false, Relaxed)
     }
 
     /// How long the sink has waited for events since this was last asked.
@@ -159,7 +184,7 @@ impl Drop for CommitLoop {
 
 /// Ends a part at the last commit point, and at each one that borders on an event that is DDL at the target.
 fn split_at_commits(mut events: Vec<Event>) -> Vec<Vec<Event>> {
-    let is_ddl = |event: &Event| matches!(event, Event::Schema(_) | Event::BeginReplace(_) | Event::EndReplace(_));
+    let is_ddl = |event: &Event| matches!(event, Event::Schema(_) | Event::BeginReplace(..) | Event::EndReplace(_));
     let commits = (0..events.len()).rev().filter(|&index| matches!(events[index], Event::Commit(_)));
     let borders_ddl = |index: usize| events[index.saturating_sub(1)..].iter().take(2 + index.min(1)).any(is_ddl);
     let ends: Vec<_> = commits.enumerate().filter(|&(later, index)| later == 0 || borders_ddl(index)).collect();

@@ -1,11 +1,15 @@
-//! What can be done to a pipeline besides running it: check, status and drop.
+//! What can be done to a pipeline besides running it: check, status, resync, replay and drop.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::session::{find, find_or_new, plan};
-use super::{Access, Phase, Pipeline, Placement, Record, Slot, Source, Target, group};
+use super::audit::{Lens, Mirror, Replayed};
+use super::plan::{find, find_or_new, plan};
+use super::{Access, Phase, Pipeline, Placement, Record, Slot, Source, Target, Terms, Timing, group};
+use crate::change::{TableName, TablePatterns, TableSchema};
 use crate::error::{Error, Findings, Result};
 
 #[derive(Default)]
@@ -21,14 +25,14 @@ pub async fn check(pipeline: &Pipeline) -> Check {
         let Some(source) = source else { return Ok(()) };
         let Some(mut target) = target else {
             let record = find_or_new(Vec::new(), &pipeline.name, source.origin(&[]))?;
-            check.findings.absorb(source.survey(&record).await?.findings);
+            check.findings.absorb(source.survey(&record, &Terms::default()).await?.findings);
             return Ok(());
         };
         let planned = async {
             let records = target.records(&pipeline.name).await?;
             let origin = source.origin(&records);
             let record = find_or_new(records, &pipeline.name, origin)?;
-            plan(source, target.as_mut(), &record).await
+            plan(pipeline, source, target.as_mut(), &record, Timing::AtOnce).await
         };
         let planned = planned.await;
         target.close().await;
@@ -60,6 +64,9 @@ impl State {
 pub struct TableStatus {
     pub name: String,
     pub phase: Phase,
+    /// Why it is stale.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// The JSON of `logwake status`. `None` is unknown.
@@ -114,14 +121,24 @@ async fn status(pipeline: &Pipeline, errors: &mut Vec<Error>) -> (Status, Vec<Sl
                 status.state = Some(State::Stopped);
                 return Ok(());
             };
-            let is_running = target.is_claimed(&record.name, &record.origin).await?
-                || group::is_any_running(target.as_mut(), &record).await?;
-            status.state = Some(State::of(is_running));
+            status.state = Some(State::of(is_running(target.as_mut(), &record).await?));
             if let Some(stored) = &record.checkpoint {
                 let summary = pipeline.source.summarize(stored)?;
-                let tables =
-                    summary.tables.into_iter().map(|(name, phase)| TableStatus { name: name.to_string(), phase });
-                status.tables = Some(tables.collect());
+                let parked = target.parked(&record.id).await?;
+                let read =
+                    summary.tables.into_iter().filter(|(name, _)| parked.iter().all(|parked| parked.table != *name));
+                let stale =
+                    parked.iter().map(|parked| (parked.table.clone(), Phase::Stale, Some(parked.reason.clone())));
+                let written = target.written(&record.id).await?;
+                let phase = |name: &TableName, phase| {
+                    let copies = || written.iter().filter(|table| table.schema.name == *name);
+                    let is_resynced = copies().next().is_some() && copies().all(|table| !table.is_current);
+                    if is_resynced && phase == Phase::Stream { Phase::Snapshot } else { phase }
+                };
+                let tables = read.map(|(name, listed)| (name.clone(), phase(&name, listed), None)).chain(stale);
+                status.tables = Some(
+                    tables.map(|(name, phase, reason)| TableStatus { name: name.to_string(), phase, reason }).collect(),
+                );
                 (status.phase, status.position, status.slot) = (Some(summary.phase), summary.position, summary.slot);
             }
             checkpoint = record.checkpoint;
@@ -146,17 +163,100 @@ async fn status(pipeline: &Pipeline, errors: &mut Vec<Error>) -> (Status, Vec<Sl
     (status, others)
 }
 
+/// Names the tables that will be copied again.
+pub async fn resync(pipeline: &Pipeline, tables: &TablePatterns) -> Result<BTreeSet<TableName>> {
+    let record = started(pipeline).await?;
+    let summary = record.checkpoint.as_ref().map(|stored| pipeline.source.summarize(stored)).transpose()?;
+    if summary.as_ref().is_some_and(|summary| summary.lacks_copies) {
+        return Err(Error::stop(
+            "topics that are read by key can't be asked for a new copy",
+            "have their writer take a new snapshot, or run `logwake drop --yes` and read them from their beginning",
+        ));
+    }
+    let mut target = pipeline.target.connect(Access::Write).await.map_err(|error| error.context("target"))?;
+    let marking = async {
+        target.records(&record.name).await?;
+        let mut known: BTreeSet<_> = target.parked(&record.id).await?.into_iter().map(|parked| parked.table).collect();
+        let (listed, renamed) = summary.map(|summary| (summary.tables, summary.renamed)).unwrap_or_default();
+        known.extend(listed.into_iter().map(|(table, _)| table));
+        // The target may have yet to follow a rename, or a drop.
+        let written = target.written(&record.id).await?.into_iter().filter(|table| table.is_current);
+        let mut marked: BTreeSet<_> = written.map(|table| table.schema.name.clone()).collect();
+        marked.retain(|name| {
+            let is_chosen_since = renamed.iter().any(|(now, former)| former == name && tables.matches(now));
+            tables.matches(name) || is_chosen_since && !known.contains(name)
+        });
+        known.retain(|table| tables.matches(table));
+        marked.extend(known.iter().cloned());
+        if !marked.is_empty() {
+            target.resync(&record.id, &marked).await?;
+        }
+        let known = if known.is_empty() { marked } else { known };
+        Ok::<_, Error>(known)
+    };
+    let marked = marking.await;
+    target.close().await;
+    marked
+}
+
+pub async fn replay(pipeline: &Pipeline, tables: &TablePatterns) -> Result<Vec<(TableName, Replayed)>> {
+    let record = started(pipeline).await?;
+    let mut mirror = pipeline.target.mirror(Access::Write).await.map_err(|error| error.context("target"))?;
+    let replaying = async {
+        let mut outcomes = Vec::new();
+        for (table, _) in seize(mirror.as_mut(), &record).await?.iter().filter(|(table, _)| tables.matches(&table.name))
+        {
+            outcomes.push((table.name.clone(), mirror.replay(&table.name).await?));
+        }
+        mirror.release().await.map(|()| outcomes)
+    };
+    let outcomes = replaying.await;
+    mirror.close().await;
+    outcomes
+}
+
+/// Keeps the pipeline from committing, and gives its tables as they are then.
+pub async fn seize(mirror: &mut dyn Mirror, record: &Record) -> Result<Vec<(Arc<TableSchema>, Arc<dyn Lens>)>> {
+    if group::is_any_running(mirror, record).await? {
+        return Err(Error::stop("a group's members can't be kept from writing meanwhile", "stop them first"));
+    }
+    mirror.seize(record).await?;
+    mirror.open(record).await
+}
+
+/// A source that is down is no obstacle, if the pipeline can be found by its address.
+async fn started(pipeline: &Pipeline) -> Result<Record> {
+    let source = pipeline.source.connect().await;
+    match look_up(pipeline, source.as_deref().ok()).await? {
+        Some(record) => Ok(record),
+        None => Err(source.err().map_or_else(|| absent(pipeline), |error| error.context("source"))),
+    }
+}
+
+pub fn absent(pipeline: &Pipeline) -> Error {
+    Error::stop(
+        format!("the target has no pipeline {} of this source", pipeline.name),
+        "give the source, the target and the --name that it runs with",
+    )
+}
+
+/// Looking before writing keeps a mistyped path from becoming a new file.
+async fn look_up(pipeline: &Pipeline, source: Option<&dyn Source>) -> Result<Option<Record>> {
+    let mut target = pipeline.target.connect(Access::Read).await.map_err(|error| error.context("target"))?;
+    let found = stored(pipeline, source, target.as_mut()).await;
+    target.close().await;
+    found
+}
+
+pub async fn is_running(target: &mut dyn Target, record: &Record) -> Result<bool> {
+    Ok(target.is_claimed(&record.name, &record.origin).await? || group::is_any_running(target, record).await?)
+}
+
 /// Names each thing that it removed.
 pub async fn remove(pipeline: &Pipeline) -> Result<Vec<String>> {
     let source = pipeline.source.connect().await.map_err(|error| error.context("source"))?;
-    let connect = async |access| pipeline.target.connect(access).await.map_err(|error| error.context("target"));
-    // Looking first keeps a mistyped path from becoming a new file.
-    let mut target = connect(Access::Read).await?;
-    let found = stored(pipeline, Some(source.as_ref()), target.as_mut()).await;
-    target.close().await;
-    let Some(record) = found? else { return Ok(Vec::new()) };
-
-    let mut target = connect(Access::Write).await?;
+    let Some(record) = look_up(pipeline, Some(source.as_ref())).await? else { return Ok(Vec::new()) };
+    let mut target = pipeline.target.connect(Access::Write).await.map_err(|error| error.context("target"))?;
     let removing = async {
         claim(target.as_mut(), &record).await?;
         let mut removed = Vec::new();

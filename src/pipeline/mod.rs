@@ -1,20 +1,53 @@
 //! Moves events from a source to a sink, whatever they are.
 
+pub mod audit;
 mod contract;
 mod delivery;
 mod group;
 pub mod manage;
+mod plan;
 mod progress;
+mod retention;
 mod session;
+pub mod settings;
 mod supervisor;
+pub mod transform;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 pub use contract::*;
 pub use delivery::{Outlet, Receipts};
+pub use plan::{find, find_or_new};
 pub use progress::{Progress, Stage};
 pub use supervisor::{Finish, run};
 
+use self::transform::{SchemaPolicy, Transforms};
+use crate::change::{TableName, TablePatterns};
+
 pub struct Pipeline {
     pub name: String,
+    pub tables: TablePatterns,
     pub source: Box<dyn SourceConnector>,
     pub target: Box<dyn TargetConnector>,
+    /// More than one only where this stands for a publisher and its applier together.
+    pub transforms: Vec<Transforms>,
+    pub on_schema_change: SchemaPolicy,
+    pub on_table_error: TablePolicy,
+    /// In bytes.
+    pub max_retained_log: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TablePolicy {
+    /// Stop the pipeline.
+    #[default]
+    Stop,
+    /// Go on without the table, which is stale until `logwake resync`.
+    Park,
+}
+
+pub fn resync_command(table: &TableName) -> String {
+    format!("`logwake resync --tables {}`", TablePatterns::choosing(table))
 }

@@ -8,11 +8,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info, warn};
 
+use super::plan::{Plan, find_or_new, plan};
 use super::{
-    Access, Ending, Member, Offer, Origin, Pipeline, PipelineId, Placement, Progress, Reader, Record, Source, Stage,
-    Target, Until, Wants, delivery, group,
+    Access, Ending, Member, Offer, Parked, Pipeline, Progress, Record, Source, Stage, TablePolicy, Target, Timing,
+    Until, delivery, group,
 };
-use crate::error::{Error, Fault, Findings, Result, all_clear};
+use crate::error::{Error, Fault, Result, all_clear};
 
 const STANDBY_POLL: Duration = Duration::from_millis(200);
 
@@ -23,6 +24,9 @@ pub struct Memory {
     warned: HashSet<String>,
     /// What the target refused, and the schemas under which it did.
     rejection: Option<(Error, Offer)>,
+    /// Errors whose tables the next claim parks.
+    to_park: Vec<Error>,
+    timing: Timing,
 }
 
 pub struct Session<'a> {
@@ -61,7 +65,38 @@ impl Session<'_> {
         };
         let ending = ending.await;
         target.close().await;
-        ending
+        ending.or_else(|error| {
+            if self.put_aside(std::slice::from_ref(&error)) { Ok(Some(Ending::Resurvey)) } else { Err(error) }
+        })
+    }
+
+    /// Says whether the pipeline can go on without the tables that have these errors. At its first start somebody is watching.
+    fn put_aside(&mut self, errors: &[Error]) -> bool {
+        let summary = self.progress.tally().checkpoint.and_then(|stored| self.pipeline.source.summarize(&stored).ok());
+        let is_one_tables =
+            |error: &Error| error.table.is_some() && !matches!(error.fault, Fault::Passing | Fault::Usage);
+        let can_park = self.pipeline.on_table_error == TablePolicy::Park
+            && summary.is_some_and(|summary| !summary.lacks_copies)
+            && errors.iter().all(is_one_tables);
+        if can_park {
+            self.memory.to_park.extend_from_slice(errors);
+        }
+        can_park
+    }
+
+    async fn park(&mut self, target: &mut dyn Target, record: &Record) -> Result<()> {
+        let mut known: HashSet<_> = target.parked(&record.id).await?.into_iter().map(|parked| parked.table).collect();
+        let count = known.len();
+        target.enter(record).await?;
+        for error in &self.memory.to_park {
+            if let Some(table) = error.table.as_deref().filter(|&table| known.insert(table.clone())) {
+                target.park(&Parked { table: table.clone(), reason: error.to_string() }).await?;
+            }
+        }
+        let errors = std::mem::take(&mut self.memory.to_park);
+        self.memory.rejection = None;
+        // An error that outlasts its table's parking would come back for ever.
+        if known.len() == count { all_clear(&errors).map_err(|error| Error { table: None, ..error }) } else { Ok(()) }
     }
 
     async fn member(
@@ -83,9 +118,10 @@ impl Session<'_> {
         let starting = async {
             let (record, held) = group::take(pipeline, member, target, record, self.until).await?;
             let plan = self.check(member.source(held.clone()), target, &record).await?;
-            Ok::<_, Error>((record, held, plan))
+            Ok::<_, Error>(plan.map(|plan| (record, held, plan)))
         };
-        let Some((record, held, plan)) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(None) };
+        let Some(started) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(None) };
+        let Some((record, held, plan)) = started else { return Ok(Some(Ending::Resurvey)) };
         let (end, mut watched) = (stop.child_token(), Ok(()));
         let watching = async {
             watched = group::watch(pipeline, member, &record, &held).await;
@@ -122,30 +158,47 @@ impl Session<'_> {
             return Ok(None);
         }
         let record = find_or_new(target.records(name).await?, name, origin)?;
-        let plan = self.check(source, target, &record).await?;
+        if !self.memory.to_park.is_empty() {
+            self.park(target, &record).await?;
+        }
+        let Some(plan) = self.check(source, target, &record).await? else { return Ok(None) };
         target.enter(&record).await?;
         target.prepare().await?;
         Ok(Some((record, plan)))
     }
 
-    async fn check(&mut self, source: Box<dyn Source>, target: &mut dyn Target, record: &Record) -> Result<Plan> {
+    /// Gives nothing if another survey may find no problem.
+    async fn check(
+        &mut self,
+        source: Box<dyn Source>,
+        target: &mut dyn Target,
+        record: &Record,
+    ) -> Result<Option<Plan>> {
         self.progress.resumed(record.checkpoint.clone());
-        let plan = plan(source, target, record).await?;
+        let timing = std::mem::take(&mut self.memory.timing);
+        let is_second_try = timing != Timing::InLogOrder;
+        let mut plan = plan(self.pipeline, source, target, record, timing).await?;
         for warning in &plan.findings.warnings {
             if self.memory.warned.insert(warning.cause.clone()) {
                 warn!("{warning}");
             }
         }
-        if let Err(error) = all_clear(&plan.findings.problems) {
-            if let Err(failure) = plan.reader.stand_down().await {
-                warn!("{failure}");
-            }
-            return Err(error);
+        let rejection = self.memory.rejection.take().filter(|(_, offer)| *offer == plan.offer);
+        let mut problems = std::mem::take(&mut plan.findings.problems);
+        if problems.is_empty() {
+            problems.extend(rejection.map(|(error, _)| error));
         }
-        if let Some((error, _)) = self.memory.rejection.take().filter(|(_, offer)| *offer == plan.offer) {
-            return Err(error);
+        let Err(error) = all_clear(&problems) else { return Ok(Some(plan)) };
+        // The change that the source has made since may be the very remedy.
+        if plan.is_behind && !is_second_try && problems.iter().all(|problem| problem.fault != Fault::Gap) {
+            let blamed: Option<_> = problems.iter().map(|problem| problem.table.as_deref().cloned()).collect();
+            self.memory.timing = blamed.map_or(Timing::AtOnce, Timing::AtOnceFor);
+            return Ok(None);
         }
-        Ok(plan)
+        if let Err(failure) = plan.reader.stand_down().await {
+            warn!("{failure}");
+        }
+        if self.put_aside(&problems) { Ok(None) } else { Err(error) }
     }
 
     async fn deliver(
@@ -155,7 +208,7 @@ impl Session<'_> {
         target: &mut dyn Target,
         stop: &CancellationToken,
     ) -> Result<Option<Ending>> {
-        let (outlet, commits) = delivery::channel(record.checkpoint, self.progress.clone(), plan.wants);
+        let (outlet, commits) = delivery::channel(record.checkpoint, self.progress.clone(), plan.wants, plan.shaper);
         let reading = AbortOnDropHandle::new(tokio::spawn(plan.reader.read(outlet, self.until).in_current_span()));
         match commits.run(target, stop).await {
             // A new enum label reaches the log with no notice: see whether the schemas have moved on.
@@ -164,52 +217,13 @@ impl Session<'_> {
                 Ok(Some(Ending::Resurvey))
             }
             Err(error) => Err(error),
-            Ok(()) => stop.run_until_cancelled(reading).await.transpose()?.transpose(),
+            Ok(()) => match stop.run_until_cancelled(reading).await.transpose()?.transpose()? {
+                Some(Ending::Done) => {
+                    let notices: Vec<_> = plan.parked.iter().map(Parked::notice).collect();
+                    all_clear(&notices).map(|()| Some(Ending::Done))
+                }
+                other => Ok(other),
+            },
         }
-    }
-}
-
-/// Both ends' view of a pipeline, before anything is changed.
-pub struct Plan {
-    pub offer: Offer,
-    pub wants: Wants,
-    pub placements: Vec<Placement>,
-    pub findings: Findings,
-    pub reader: Box<dyn Reader>,
-}
-
-pub async fn plan(source: Box<dyn Source>, target: &mut dyn Target, record: &Record) -> Result<Plan> {
-    let mut survey = source.survey(record).await?;
-    let inspection = target.inspect(&record.id, &survey.offer).await?;
-    survey.findings.problems.extend(survey.reader.plan(inspection.holdings));
-    survey.findings.absorb(inspection.findings);
-    Ok(Plan {
-        offer: survey.offer,
-        wants: inspection.wants,
-        placements: inspection.placements,
-        findings: survey.findings,
-        reader: survey.reader,
-    })
-}
-
-/// By identity if the source is the same, and else by address.
-pub fn find(records: Vec<Record>, identity: Option<&str>, address: &str) -> Option<Record> {
-    let (same, others): (Vec<_>, Vec<_>) =
-        records.into_iter().partition(|record| Some(record.origin.identity.as_str()) == identity);
-    same.into_iter().chain(others.into_iter().filter(|record| record.origin.address == address)).next()
-}
-
-pub fn find_or_new(records: Vec<Record>, name: &str, origin: Origin) -> Result<Record> {
-    match find(records, Some(&origin.identity), &origin.address) {
-        None => Ok(Record { id: PipelineId::random(), name: name.to_owned(), origin, checkpoint: None }),
-        Some(record) if record.origin.identity == origin.identity => Ok(Record { origin, ..record }),
-        Some(record) => Err(Error::stop(
-            format!(
-                "{} is not the database that this pipeline copied: its identity is {}, and was {}",
-                origin.address, origin.identity, record.origin.identity
-            ),
-            "point the source at the original database; or, to copy this one, run `logwake drop --yes` on the \
-             pipeline and then run it with --set target.existing=replace",
-        )),
     }
 }

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::session::{Memory, Session};
-use super::{Ending, Pipeline, Progress, Slot, Until};
+use super::{Ending, Pipeline, Progress, Slot, Until, retention};
 use crate::error::{Error, Fault, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -36,9 +36,14 @@ pub struct Outcome {
 }
 
 pub async fn run(pipeline: &Pipeline, until: Until, progress: &Arc<Progress>, stop: &CancellationToken) -> Outcome {
-    let finish = tokio::select! {
-        finish = supervise(pipeline, until, progress, stop) => finish,
-        () = async { stop.cancelled().await; tokio::time::sleep(STOP_GRACE).await } => Finish::Stopped,
+    let ended = tokio::select! {
+        finish = supervise(pipeline, until, progress, stop) => Ok(finish),
+        () = async { stop.cancelled().await; tokio::time::sleep(STOP_GRACE).await } => Ok(Finish::Stopped),
+        slot = retention::exceeded(pipeline, progress) => Err(slot),
+    };
+    let finish = match ended {
+        Ok(finish) => finish,
+        Err(slot) => Finish::Failed(retention::give_up(pipeline, &slot).await),
     };
     pipeline.source.leave().await;
     Outcome { finish, slot: slot_left(pipeline, progress).await }

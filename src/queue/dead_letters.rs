@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use schemars::JsonSchema;
@@ -14,6 +15,7 @@ use serde::Serialize;
 use super::transport::{Partition, Record};
 use crate::error::{Error, Result};
 use crate::format::Malformed;
+use crate::pipeline::LetterBox;
 
 const FORMAT: u32 = 1;
 
@@ -76,10 +78,7 @@ impl DeadLetters {
     /// Comes before any checkpoint that is past a letter.
     pub async fn sync(&mut self) -> Result<()> {
         let (Some(file), Some(path)) = (self.unsynced.take(), self.path.clone()) else { return Ok(()) };
-        let folder = path.with_file_name(".");
-        let syncing =
-            tokio::task::spawn_blocking(move || file.sync_all().and_then(|()| File::open(folder)?.sync_all()));
-        syncing.await?.map_err(|error| unwritable(&path, &error))
+        tokio::task::spawn_blocking(move || sync(&file, &path).map_err(|error| unwritable(&path, &error))).await?
     }
 }
 
@@ -101,4 +100,23 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
         format!("can't write dead letters to {}: {error}", path.display()),
         "name a file that logwake may write",
     )
+}
+
+/// A file for copies of the rows that a target has rejected.
+pub struct LetterFile(pub PathBuf);
+
+#[async_trait]
+impl LetterBox for LetterFile {
+    async fn post(&self, letters: &[String]) -> Result<()> {
+        let (path, lines) = (self.0.clone(), letters.join("\n") + "\n");
+        let writing = tokio::task::spawn_blocking(move || {
+            let mut file = open(&path)?;
+            file.write_all(lines.as_bytes()).and_then(|()| sync(&file, &path))
+        });
+        writing.await?.map_err(|error| unwritable(&self.0, &error))
+    }
+}
+
+fn sync(file: &File, path: &Path) -> io::Result<()> {
+    file.sync_all().and_then(|()| File::open(path.with_file_name("."))?.sync_all())
 }

@@ -14,8 +14,8 @@ const BUDGET_BYTES: usize = 32 << 20;
 const SHORT_WAIT: Duration = Duration::from_millis(10);
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
-pub const START_OVER: &str = "run `logwake drop --yes` on this pipeline, have the publisher copy its tables again, \
-    and run it with --set target.existing=replace; or accept the loss, and after the drop run it with \
+pub const START_OVER: &str = "run `logwake drop --yes` on this pipeline, `logwake resync` on the publisher, \
+    and then this one with --set target.existing=replace; or accept the loss, and after the drop run it with \
     --set source.start=earliest --set target.existing=keep";
 
 struct Lane {

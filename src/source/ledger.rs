@@ -1,7 +1,8 @@
 //! Moves tables from step to step, sending the event that each step means along with its checkpoint.
 
-use tracing::info;
+use tracing::{info, warn};
 
+use super::course::{Course, Turn, vanished};
 use super::state::{Place, State, Step};
 use crate::change::{Checkpoint, Event, TableName};
 use crate::error::Result;
@@ -23,6 +24,9 @@ impl<P: Place> Ledger<P> {
 
     /// Only between transactions and between chunks, with every batch sent.
     pub async fn commit(&mut self) -> Result<()> {
+        if self.outlet.take_has_changes() {
+            self.state.note_change();
+        }
         let checkpoint = self.state.next_checkpoint()?;
         self.last_sent = Some(checkpoint.clone());
         self.outlet.send(Event::Commit(checkpoint)).await
@@ -39,8 +43,8 @@ impl<P: Place> Ledger<P> {
         self.state.position.at.clone().unwrap_or_default()
     }
 
-    /// Starts or resumes every copy, whose reads will see every commit before `at`.
-    pub async fn begin_copies(&mut self, at: &P) -> Result<()> {
+    /// Starts or resumes every copy, whose reads will see every commit before `at`. Takes the source's time just before that.
+    pub async fn begin_copies(&mut self, at: &P, time: i64) -> Result<()> {
         let mut fresh = Vec::new();
         for (index, table) in self.state.edit().tables.iter_mut().enumerate().filter(|(_, table)| table.needs_copy()) {
             match table.step {
@@ -51,7 +55,11 @@ impl<P: Place> Ledger<P> {
                 }
             }
         }
-        self.advance(&fresh, Step::Copying { done_until: None }, Event::BeginReplace).await
+        // The log before the copies is of no use then, and may be what they are the way around.
+        if !fresh.is_empty() && fresh.len() == self.state.detail().tables.len() && self.state.position.at.is_some() {
+            (self.state.position.at, self.state.position.undecided) = (Some(at.clone()), None);
+        }
+        self.advance(&fresh, Step::Copying { done_until: None }, |name| Event::BeginReplace(name, time)).await
     }
 
     pub fn finish_copy(&mut self, index: usize) {
@@ -71,6 +79,47 @@ impl<P: Place> Ledger<P> {
             self.outlet.send(Event::Schema(table.name.clone())).await?;
         }
         self.commit().await
+    }
+
+    /// Whether a table that is behind has lost the copy that it waited with, and so needs a new survey.
+    pub fn has_overtaken(&self, courses: &[Course<P::Fingerprint>]) -> bool {
+        courses
+            .iter()
+            .zip(&self.state.detail().tables)
+            .any(|(course, table)| course.turn.is_some() && table.step != Step::Live)
+    }
+
+    /// Commits the tables' next shapes. The session must end then.
+    pub async fn turn(&mut self, mut turns: Vec<(usize, Turn<P::Fingerprint>)>) -> Result<()> {
+        let (detail, mut hidden) = (self.state.edit(), None);
+        turns.sort_by_key(|&(index, _)| std::cmp::Reverse(index));
+        for (index, turn) in turns {
+            let table = &mut detail.tables[index];
+            match turn {
+                Turn::Vanish => hidden = Some(vanished(&table.name)),
+                Turn::Drop => {
+                    let name = detail.tables.remove(index).name;
+                    info!("{name} was dropped at the source");
+                    detail.note_dropped(&name);
+                }
+                Turn::Shape { name, fingerprint, lineage, recopy } => {
+                    match recopy {
+                        Some(why) => warn!("copying {name} again: {why}"),
+                        None => info!("the schema of {} changed", table.name),
+                    }
+                    table.step = if recopy.is_some() { Step::Waiting } else { table.step.clone() };
+                    (table.fingerprint, table.lineage) = (fingerprint, lineage);
+                    let earlier = std::mem::replace(&mut table.name, name);
+                    if earlier != table.name {
+                        detail.note_dropped(&earlier);
+                    }
+                }
+            }
+        }
+        detail.tables.sort_by(|one, other| one.name.cmp(&other.name));
+        self.commit().await?;
+        self.wait_until_durable().await?;
+        hidden.map_or(Ok(()), Err)
     }
 
     /// Sends the stream back for the tables that it passed by. Says whether there were any.
@@ -117,7 +166,7 @@ impl<P: Place> Ledger<P> {
     }
 
     /// The events get commits of their own, for a target whose DDL commits by itself.
-    async fn advance(&mut self, tables: &[usize], step: Step, event: fn(TableName) -> Event) -> Result<()> {
+    async fn advance(&mut self, tables: &[usize], step: Step, event: impl Fn(TableName) -> Event) -> Result<()> {
         for (count, &index) in tables.iter().enumerate() {
             if count % TABLES_PER_COMMIT == 0 {
                 self.commit().await?;

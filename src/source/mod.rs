@@ -1,5 +1,7 @@
 //! Where changes come from.
 
+mod course;
+mod drain;
 mod ledger;
 pub mod mysql;
 mod pace;
@@ -9,10 +11,13 @@ mod state;
 #[cfg(all(test, feature = "duckdb", feature = "sqlite"))]
 mod type_map_test;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::drain::Throttle;
 
 /// Whether a pipeline copies the rows that its tables hold when it first starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -31,8 +36,20 @@ pub struct CopyOptions {
     pub mode: SnapshotMode,
     pub connections: usize,
     pub chunk_bytes: u64,
+    pub throttle: Option<Arc<Throttle>>,
     /// For the transactions that are open when a copy is to start.
     pub wait: Duration,
+}
+
+impl CopyOptions {
+    /// The stream gets its turn between chunks, so under a throttle one takes about a second.
+    fn most_rows_in_chunk(&self) -> u64 {
+        self.throttle.as_ref().map_or(u64::MAX, |throttle| throttle.rows_per_second.get())
+    }
+
+    fn drain(&self, outlet: &crate::pipeline::Outlet) -> drain::Drain {
+        drain::Drain::Copy(outlet.clone(), self.throttle.clone())
+    }
 }
 
 /// Whether a reader's survey still holds.

@@ -11,11 +11,13 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::change::{Checkpoint, TableName};
+use crate::change::{Checkpoint, Lineage, TableName, TableSchema};
 use crate::error::{Error, Result};
 use crate::pipeline::{Phase, Summary};
 
 const FORMAT: u32 = 1;
+/// Of the names that tables have left, and of the tables that have left the pipeline.
+const MOST_REMEMBERED: usize = 1024;
 
 /// What a checkpoint can hold.
 pub trait Stored: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync {}
@@ -49,6 +51,9 @@ pub struct Position<P> {
     pub undecided: Option<P>,
     /// The source's time when it stood at `at`.
     pub as_of: Option<i64>,
+    /// The sequence of the last checkpoint that followed a row or a truncate.
+    #[serde(default)]
+    last_change: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,11 +65,58 @@ pub struct Detail<P: Place> {
     pub tables: Vec<TableState<P>>,
     /// Tables that appeared later and can't be read yet.
     pub pending: Vec<TableName>,
+    /// The names that tables have left, the latest last, each with how many have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<(TableName, u32)>,
+    /// No name that `dropped` has forgotten was left more often.
+    #[serde(default)]
+    pub forgotten: u32,
+    /// Tables that are parked or left out, the latest last. Their transforms go by their lineages when they return.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<TableState<P>>,
+    #[serde(default)]
+    pub patterns: Vec<String>,
+    /// It has lost its place in the log at some time, and begun again.
+    #[serde(default)]
+    pub has_started_over: bool,
+}
+
+impl<P: Place> Detail<P> {
+    pub fn times_dropped(&self, name: &TableName) -> u32 {
+        self.dropped.iter().find(|dropped| dropped.0 == *name).map_or(self.forgotten, |dropped| dropped.1)
+    }
+
+    pub fn note_dropped(&mut self, name: &TableName) {
+        let times = self.times_dropped(name) + 1;
+        self.dropped.retain(|dropped| dropped.0 != *name);
+        let forgotten = self.dropped.drain(..self.dropped.len().saturating_sub(MOST_REMEMBERED));
+        self.forgotten = forgotten.map(|dropped| dropped.1).fold(self.forgotten, u32::max);
+        self.dropped.push((name.clone(), times));
+    }
+
+    pub fn note_absent(&mut self, table: TableState<P>) {
+        self.absent.retain(|absent| absent.name != table.name);
+        self.absent.drain(..self.absent.len().saturating_sub(MOST_REMEMBERED));
+        self.absent.push(table);
+    }
+
+    /// A table's rows have gone under a name to which the pipeline doesn't follow them, and may be copied from there.
+    pub fn note_offshoot(&mut self, index: usize, name: TableName) {
+        let mut offshoot = self.tables[index].clone();
+        offshoot.lineage.former.push(std::mem::replace(&mut offshoot.name, name));
+        // It must not pass for the table that it came from, nor for a later one of that name.
+        let first = offshoot.lineage.former[0].clone();
+        self.note_dropped(&first);
+        offshoot.lineage.predecessors = self.times_dropped(&first);
+        self.note_dropped(&first);
+        self.note_absent(offshoot);
+    }
 }
 
 impl<P: Place> Default for Detail<P> {
     fn default() -> Self {
-        Self { log: None, tables: Vec::new(), pending: Vec::new() }
+        let (log, tables, pending, dropped, forgotten, absent, patterns, has_started_over) = Default::default();
+        Self { log, tables, pending, dropped, forgotten, absent, patterns, has_started_over }
     }
 }
 
@@ -73,6 +125,8 @@ impl<P: Place> Default for Detail<P> {
 pub struct TableState<P: Place> {
     pub name: TableName,
     pub fingerprint: P::Fingerprint,
+    #[serde(default, skip_serializing_if = "Lineage::is_blank")]
+    pub lineage: Lineage,
     pub step: Step,
     pub from: P,
     /// Some of its rows were read as late as this, so earlier commits may find them already changed.
@@ -93,6 +147,13 @@ pub enum Step {
 }
 
 impl<P: Place> TableState<P> {
+    /// Whether it is this table, by its name or its lineage.
+    pub fn stands_for(&self, table: &TableSchema) -> bool {
+        let first = self.lineage.former.first().unwrap_or(&self.name);
+        self.name == table.name
+            || table.names().last() == Some(first) && table.lineage.predecessors == self.lineage.predecessors
+    }
+
     pub fn is_streamed(&self) -> bool {
         matches!(self.step, Step::CatchingUp | Step::Live)
     }
@@ -134,6 +195,10 @@ impl<P: Place> State<P> {
         self.rendered.is_none()
     }
 
+    pub fn note_change(&mut self) {
+        self.position.last_change = self.position.sequence + 1;
+    }
+
     pub fn next_checkpoint(&mut self) -> Result<Checkpoint> {
         let position = &mut self.position;
         let held_back = self.detail.tables.iter().filter(|table| table.holds_back()).map(|table| &table.from);
@@ -157,6 +222,20 @@ impl<P: Place> State<P> {
         places.fold(self.position.at.clone().unwrap_or_default(), |furthest, place| furthest.join(place))
     }
 
+    pub fn has_run(&self) -> bool {
+        self.position.at.is_some() || self.detail.has_started_over
+    }
+
+    /// Lets go of its place in the log, and has every table copied again.
+    pub fn start_over(&mut self) {
+        self.position = Position { sequence: self.position.sequence, ..Position::default() };
+        let detail = self.edit();
+        detail.has_started_over = true;
+        for table in &mut detail.tables {
+            (table.step, table.from, table.read_until) = (Step::Waiting, P::default(), P::default());
+        }
+    }
+
     pub fn is_all_live(&self) -> bool {
         self.detail.tables.iter().all(|table| table.step == Step::Live)
     }
@@ -175,6 +254,11 @@ impl<P: Place> State<P> {
             phase: phase(self.is_all_live() && (!has_log || self.position.at.is_some())),
             position: self.position.at.as_ref().map(P::to_string),
             slot: None,
+            patterns: Some(self.detail.patterns.clone()),
+            renamed: (self.detail.tables.iter())
+                .filter_map(|table| Some((table.name.clone(), table.lineage.former.last()?.clone())))
+                .collect(),
+            lacks_copies: false,
             tables: tables.chain(self.detail.pending.iter().map(|name| (name.clone(), Phase::Pending))).collect(),
         }
     }

@@ -73,8 +73,8 @@ fn the_manuals_type_map_is_the_codes() {
     let choices = ChosenType::names().chain(["decimal(12,2)"]);
     let choices = choices.map(|name| (column(Kind::Text, Declared::text()), Some(name.parse().unwrap())));
     let generated = table("From Postgres", "source", unchosen(postgres_columns()))
-        + &table("From MySQL and MariaDB", "source", unchosen(mysql_columns()))
-        + &table("Chosen types", "`target.types`", choices.collect());
+        + table("From MySQL and MariaDB", "source", unchosen(mysql_columns())).as_str()
+        + table("Chosen types", "`target.types`", choices.collect()).as_str();
 
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/types.md");
     let page = std::fs::read_to_string(path).unwrap();

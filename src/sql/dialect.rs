@@ -27,15 +27,23 @@ pub struct Dialect {
     pub is_text: fn(&str) -> bool,
     /// Whether a column of this type holds every value of a column whose own type is another.
     pub widens: fn(&str, &TargetColumn) -> bool,
+    /// The most bytes that a column of this type holds, where `widens` and `is_text` don't weigh that.
+    pub capacity: fn(&str) -> u64,
+    /// Whether a column prints JSON or arrays otherwise than a source with this declaration does.
+    pub respells: fn(&TargetColumn, &Declared) -> bool,
     /// What a column can't hold, of the values that a source with this declaration may have.
     pub limit: fn(&TargetColumn, &Declared) -> Option<Limit>,
     /// Turns a staged cell into the column's type.
     pub cast: fn(&TargetColumn, &str) -> String,
     pub key_index: KeyIndex,
-    pub key_clause: fn(&Layout) -> String,
+    /// Nothing if the key needs an index that is made apart from its table.
+    pub key_clause: fn(&Layout) -> Option<String>,
     /// Follows a table's list of columns.
     pub table_options: &'static str,
     pub ddl: Ddl,
+    pub alters: Alters,
+    /// Whether a table can go to another schema.
+    pub moves_tables: bool,
     pub joins: Joins,
     pub twins: Twins,
     /// A condition that two rows are the same, NULL like NULL, and 1.0 unlike 1.00.
@@ -79,6 +87,16 @@ pub enum Ddl {
     CommitsItself,
 }
 
+/// How a table's columns are changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alters {
+    OneByOne,
+    /// In one statement, in which a change of type restates the whole column.
+    Together,
+    /// One by one, and never their types.
+    NamesOnly,
+}
+
 /// How a delete or an update names the table that it takes keys from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Joins {
@@ -118,7 +136,7 @@ impl Dialect {
             let (is_key, is_chosen) = (key.contains(&source), chosen.is_some());
             self.landed(TargetColumn { source, is_key, is_chosen, ..untyped(column) })
         });
-        let mut layout = Layout { columns: landed.collect(), key: key.to_vec() };
+        let mut layout = Layout { columns: landed.collect(), key: key.to_vec(), tail: None };
         (self.arrange)(&mut layout);
         layout
     }

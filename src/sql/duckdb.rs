@@ -2,7 +2,7 @@
 
 use super::dialect::{decimal_holds, modifiers};
 use super::limit::{Limit, ODD_DATE, is_odd};
-use super::{Case, Ddl, Dialect, Joins, KeyIndex, Layout, TargetColumn, Twins, joined, literal};
+use super::{Alters, Case, Ddl, Dialect, Joins, KeyIndex, Layout, TargetColumn, Twins, joined, literal};
 use crate::change::calendar::{DAYS_1970_TO_2000, MICROS_1970_TO_2000};
 use crate::change::text::{self, json};
 use crate::change::{BadValue, ColumnBuilder, ColumnView, Declared, Interval, Kind, fixed};
@@ -21,12 +21,16 @@ pub static DUCKDB: Dialect = Dialect {
     same_type: |one, other| one == other,
     is_text: |sql_type| sql_type == "VARCHAR",
     widens,
+    capacity: |_| u64::MAX,
+    respells: |column, _| matches!(column.kind, Kind::List(_)),
     limit,
     cast,
     key_index: KeyIndex::None,
     key_clause: Layout::primary_key,
     table_options: "",
     ddl: Ddl::InTransaction,
+    alters: Alters::OneByOne,
+    moves_tables: false,
     joins: Joins::Using,
     twins: Twins::ByRowId(&["rowid"]),
     same_row,
@@ -42,7 +46,7 @@ fn land(column: &mut TargetColumn) {
     column.sql_type = type_sql(&column.kind);
 }
 
-fn type_sql(kind: &Kind) -> String {
+pub fn type_sql(kind: &Kind) -> String {
     match kind {
         Kind::Bool => "BOOLEAN",
         Kind::Int16 => "SMALLINT",

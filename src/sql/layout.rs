@@ -25,6 +25,8 @@ pub struct Layout {
     pub columns: Vec<TargetColumn>,
     /// Indexes into `columns`.
     pub key: Vec<usize>,
+    /// Where several rows may have one key: the column that follows it in its index, which is then not unique.
+    pub tail: Option<usize>,
 }
 
 impl Layout {
@@ -32,7 +34,13 @@ impl Layout {
         self.key.iter().map(|&index| &self.columns[index])
     }
 
-    pub fn primary_key(&self) -> String {
-        format!("PRIMARY KEY ({})", list(self.key_columns().map(|column| identifier(&column.name))))
+    pub fn indexed(&self) -> impl Iterator<Item = &TargetColumn> {
+        self.key.iter().chain(&self.tail).map(|&index| &self.columns[index])
+    }
+
+    pub fn primary_key(&self) -> Option<String> {
+        self.tail
+            .is_none()
+            .then(|| format!("PRIMARY KEY ({})", list(self.key_columns().map(|column| identifier(&column.name)))))
     }
 }

@@ -2,9 +2,11 @@
 
 #![cfg_attr(not(all(feature = "duckdb", feature = "sqlite")), allow(dead_code))]
 
+mod alter;
 mod dialect;
 #[cfg(feature = "duckdb")]
 pub mod duckdb;
+pub mod keeping;
 mod layout;
 pub mod limit;
 pub mod mysql;
@@ -17,7 +19,8 @@ use std::fmt::Display;
 
 use sha2::{Digest, Sha256};
 
-pub use dialect::{Case, Ddl, Dialect, Joins, KeyIndex, Twins};
+pub use alter::Alteration;
+pub use dialect::{Alters, Case, Ddl, Dialect, Joins, KeyIndex, Twins};
 pub use layout::{Layout, TargetColumn};
 pub use statements::{STAGE, Statements};
 

@@ -2,7 +2,7 @@
 
 use super::dialect::{decimal_holds, modifiers};
 use super::limit::{Limit, ODD_DATE, is_odd};
-use super::{Case, Ddl, Dialect, Joins, KeyIndex, Layout, TargetColumn, Twins, list, qualified};
+use super::{Alters, Case, Ddl, Dialect, Joins, KeyIndex, Layout, TargetColumn, Twins, list, qualified};
 use crate::change::text::json;
 use crate::change::{Declared, Kind, MySqlType};
 
@@ -20,12 +20,16 @@ pub static POSTGRES: Dialect = Dialect {
     same_type,
     is_text: |sql_type| sql_type == "text",
     widens,
+    capacity: |_| u64::MAX,
+    respells: |column, origin| column.declared.is_jsonb() && (column.is_chosen || matches!(origin, Declared::MySql(_))),
     limit,
     cast: |column, cell| format!("CAST({cell} AS {})", column.sql_type),
     key_index: KeyIndex::AfterLoading,
     key_clause: Layout::primary_key,
     table_options: "",
     ddl: Ddl::InTransaction,
+    alters: Alters::OneByOne,
+    moves_tables: true,
     joins: Joins::Using,
     twins: Twins::ByRowId(&["tableoid", "ctid"]),
     same_row,

@@ -1,7 +1,7 @@
 //! The SQLite dialect. Whatever SQLite has no exact type for is stored as text.
 
 use super::limit::{Limit, is_negative_zero};
-use super::{Case, Ddl, Dialect, Joins, KeyIndex, Layout, TargetColumn, Twins, joined};
+use super::{Alters, Case, Ddl, Dialect, Joins, KeyIndex, Layout, TargetColumn, Twins, joined};
 use crate::change::Kind;
 
 pub static SQLITE: Dialect = Dialect {
@@ -18,6 +18,8 @@ pub static SQLITE: Dialect = Dialect {
     same_type: |one, other| affinity(one) == affinity(other),
     is_text: |sql_type| affinity(sql_type) == "TEXT",
     widens,
+    capacity: |_| u64::MAX,
+    respells: |_, _| false,
     limit: |column, _| {
         matches!(column.kind, Kind::Float32 | Kind::Float64)
             .then(|| Limit::against("a negative zero", is_negative_zero))
@@ -28,6 +30,8 @@ pub static SQLITE: Dialect = Dialect {
     key_clause: Layout::primary_key,
     table_options: "",
     ddl: Ddl::InTransaction,
+    alters: Alters::NamesOnly,
+    moves_tables: false,
     joins: Joins::InList,
     twins: Twins::ByRowId(&["_rowid_"]),
     same_row: |cells| joined(cells.iter().map(|(_, left, right)| format!("{left} IS {right}")), " AND "),

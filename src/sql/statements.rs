@@ -2,6 +2,7 @@
 //!
 //! Those that need data read it from `STAGE`, whose columns are `c0`, `c1` and so on.
 
+use super::keeping::WriteMode;
 use super::{Dialect, Joins, KeyIndex, Layout, TargetColumn, identifier, joined, list, qualified};
 use crate::change::TableName;
 
@@ -12,6 +13,9 @@ pub struct Statements<'a> {
     pub dialect: &'static Dialect,
     pub table: &'a TableName,
     pub layout: &'a Layout,
+    pub mode: WriteMode,
+    /// What the rows of this source have in their source column, if the table has one.
+    pub share: Option<&'a str>,
 }
 
 impl Statements<'_> {
@@ -31,12 +35,18 @@ impl Statements<'_> {
     }
 
     pub fn add_key(&self) -> Option<String> {
-        let key = self.key_clause().filter(|_| self.dialect.key_index == KeyIndex::AfterLoading)?;
-        Some(format!("ALTER TABLE {} ADD {key}", self.name()))
-    }
-
-    pub fn add_column(&self, column: &TargetColumn) -> String {
-        format!("ALTER TABLE {} ADD COLUMN {} {}", self.name(), identifier(&column.name), column.sql_type)
+        match (self.key_clause(), self.dialect.key_index) {
+            _ if self.layout.key.is_empty() => None,
+            (_, KeyIndex::None) | (Some(_), KeyIndex::AtCreation) => None,
+            (Some(key), KeyIndex::AfterLoading) => Some(format!("ALTER TABLE {} ADD {key}", self.name())),
+            // An index keeps its name when its table is renamed.
+            (None, _) => Some(format!(
+                "CREATE INDEX _logwake_key_{:016x} ON {} ({})",
+                rand::random::<u64>(),
+                self.name(),
+                list(self.layout.indexed().map(|column| identifier(&column.name)))
+            )),
+        }
     }
 
     pub fn drop(&self) -> String {
@@ -47,8 +57,19 @@ impl Statements<'_> {
         format!("ALTER TABLE {} RENAME TO {}", self.name(), identifier(&to.name))
     }
 
+    pub fn move_to(&self, to: &TableName) -> Vec<String> {
+        if to.schema == self.table.schema || !self.dialect.moves_tables {
+            return vec![self.rename(to)];
+        }
+        // Either name may be taken in the other's schema.
+        let spare = TableName::new(&self.table.schema, "_logwake_moving");
+        let moved = TableName::new(&to.schema, &spare.name);
+        let moving = format!("ALTER TABLE {} SET SCHEMA {}", qualified(&spare), identifier(&to.schema));
+        vec![self.rename(&spare), moving, Statements { table: &moved, ..*self }.rename(to)]
+    }
+
     pub fn any_row(&self) -> String {
-        format!("SELECT 'yes' FROM {} LIMIT 1", self.name())
+        format!("SELECT 'yes' FROM {} AS t WHERE {} LIMIT 1", self.name(), self.scope())
     }
 
     /// Gives one row, with a NULL for each column.
@@ -57,7 +78,8 @@ impl Statements<'_> {
     }
 
     pub fn delete_all(&self) -> String {
-        format!("DELETE FROM {}", self.name())
+        let named = if self.dialect.joins == Joins::Straight { " t" } else { "" };
+        format!("DELETE{named} FROM {} AS t WHERE {}", self.name(), self.scope())
     }
 
     /// The stage holds the columns.
@@ -124,14 +146,23 @@ impl Statements<'_> {
     /// The stage holds patches: the columns, the origin's key, and the mask. `masked` columns may come from the origin.
     pub fn patch(&self, masked: &[bool]) -> String {
         let values = self.layout.columns.iter().zip(self.patched(masked));
-        let values = values.filter(|(column, _)| !column.is_key);
-        let (name, at_origin) = (self.name(), self.at_origin());
-        if self.dialect.joins == Joins::Straight {
-            let assignments = list(values.map(|(column, value)| format!("{} = {value}", own(column))));
-            return format!("UPDATE {STAGE} AS s STRAIGHT_JOIN {name} AS t ON {at_origin} SET {assignments}");
+        let values = values.filter(|(column, _)| !column.is_key).map(|(column, value)| (column.name.as_str(), value));
+        self.update_from_stage(&values.collect::<Vec<_>>(), &self.at_origin())
+    }
+
+    pub(super) fn update_from_stage(&self, values: &[(&str, String)], condition: &str) -> String {
+        let assignments =
+            |table: &str| list(values.iter().map(|(column, value)| format!("{table}{} = {value}", identifier(column))));
+        match self.dialect.joins {
+            Joins::Straight => {
+                format!(
+                    "UPDATE {STAGE} AS s STRAIGHT_JOIN {} AS t ON {condition} SET {}",
+                    self.name(),
+                    assignments("t.")
+                )
+            }
+            _ => format!("UPDATE {} AS t SET {} FROM {STAGE} AS s WHERE {condition}", self.name(), assignments("")),
         }
-        let assignments = list(values.map(|(column, value)| format!("{} = {value}", identifier(&column.name))));
-        format!("UPDATE {name} AS t SET {assignments} FROM {STAGE} AS s WHERE {at_origin}")
     }
 
     pub fn create_carrier(&self, carrier: &str, extra: &[String]) -> String {
@@ -176,7 +207,7 @@ impl Statements<'_> {
     }
 
     fn key_clause(&self) -> Option<String> {
-        (!self.layout.key.is_empty()).then(|| (self.dialect.key_clause)(self.layout))
+        (self.dialect.key_clause)(self.layout).filter(|_| !self.layout.key.is_empty())
     }
 
     fn is_staged_row(&self) -> String {
@@ -205,18 +236,18 @@ impl Statements<'_> {
         format!("{insert} INTO {} ({}){insert_suffix}", self.name(), self.names_with(extra))
     }
 
-    fn staged<'c>(&self, columns: impl Iterator<Item = &'c TargetColumn>, first: usize) -> Vec<String> {
+    pub(super) fn staged<'c>(&self, columns: impl Iterator<Item = &'c TargetColumn>, first: usize) -> Vec<String> {
         columns.zip(first..).map(|(column, index)| (self.dialect.cast)(column, &format!("s.c{index}"))).collect()
     }
 
-    fn other_key(&self) -> Vec<String> {
+    pub(super) fn other_key(&self) -> Vec<String> {
         self.layout
             .key_columns()
             .map(|column| (self.dialect.cast)(column, &format!("s.{}", identifier(&column.name))))
             .collect()
     }
 
-    fn key_is(&self, values: Vec<String>) -> String {
+    pub(super) fn key_is(&self, values: Vec<String>) -> String {
         joined(
             self.layout.key_columns().zip(values).map(|(column, value)| format!("{} = {value}", own(column))),
             " AND ",
@@ -238,7 +269,11 @@ impl Statements<'_> {
     }
 
     fn at_origin(&self) -> String {
-        self.key_is(self.staged(self.layout.key_columns(), self.layout.columns.len()))
+        format!(
+            "{} AND {}",
+            self.key_is(self.staged(self.layout.key_columns(), self.layout.columns.len())),
+            self.is_latest()
+        )
     }
 
     fn mask_index(&self) -> usize {
@@ -260,6 +295,6 @@ impl Statements<'_> {
     }
 }
 
-fn own(column: &TargetColumn) -> String {
+pub(super) fn own(column: &TargetColumn) -> String {
     format!("t.{}", identifier(&column.name))
 }

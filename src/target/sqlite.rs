@@ -4,17 +4,22 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Connection, Row, SqliteConnection};
+use futures::TryStreamExt;
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous};
+use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Connection, Row, SqliteConnection, TypeInfo, ValueRef};
+use tokio::sync::mpsc;
 
 use super::file_lock::DatabaseFile;
-use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, TextRows, parse_descriptions};
-use crate::change::{ColumnView, Kind, TableName, fixed, text};
+use super::merger::{
+    Dial, Driver, Existing, Fit, Gatherer, Needs, Pause, Rows, Savepoint, Scan, TextRows, parse_descriptions,
+};
+use crate::change::fold::Columns;
+use crate::change::{BadValue, ColumnBuilder, ColumnView, Counter, Kind, TableName, fixed, text};
 use crate::error::{Error, Fault, Findings, Result};
 use crate::pipeline::Access;
 use crate::sql::limit::float;
 use crate::sql::sqlite::SQLITE;
-use crate::sql::{Dialect, STAGE, Statements, identifier, list};
+use crate::sql::{Dialect, STAGE, Statements, identifier, list, literal};
 
 /// sqlx hands each statement to a thread, so a statement takes many rows. SQLite allows 32,766 values.
 const VALUES_PER_STATEMENT: usize = 4000;
@@ -82,6 +87,12 @@ impl Sqlite {
         self.connection.as_mut().ok_or_else(|| Error::passing("the SQLite file is closed"))
     }
 
+    async fn stage(&mut self, rows: &Rows<'_>) -> Result<()> {
+        let columns = rows.columns.iter().enumerate().map(|(index, column)| format!("c{index} {}", column.sql_type));
+        self.execute(&format!("CREATE TEMPORARY TABLE {STAGE} ({})", list(columns))).await?;
+        self.load(&format!("INSERT INTO {STAGE}"), rows).await.map(drop)
+    }
+
     async fn load(&mut self, insert_into: &str, rows: &Rows<'_>) -> Result<u64> {
         let width = rows.columns.len();
         let most = (VALUES_PER_STATEMENT / width).max(1);
@@ -132,6 +143,23 @@ fn bind(arguments: &mut SqliteArguments, rows: &Rows<'_>, column: usize, cell: O
     .map_err(Error::unexpected)
 }
 
+/// Reads back what `bind` stored, and gives its size.
+fn read(row: &SqliteRow, index: usize, into: &mut ColumnBuilder) -> Result<usize, BadValue> {
+    let value = row.try_get_raw(index).map_err(|_| BadValue)?;
+    match (value.type_info().name(), into.kind()) {
+        _ if value.is_null() => into.push_null(),
+        ("REAL", Kind::Float32) => into.push(row.get_unchecked::<f64, _>(index) as f32),
+        ("REAL", Kind::Float64) => into.push(row.get_unchecked::<f64, _>(index)),
+        ("INTEGER", Kind::Bool) => into.push(u8::from(row.get_unchecked::<i64, _>(index) != 0)),
+        (_, kind) => {
+            let cell: &[u8] = row.try_get_unchecked(index).map_err(|_| BadValue)?;
+            return if *kind == Kind::Bytes { into.push_bytes(cell) } else { text::parse(cell, into) }
+                .map(|()| cell.len());
+        }
+    }
+    Ok(0)
+}
+
 #[async_trait]
 impl Driver for Sqlite {
     fn dialect(&self) -> &'static Dialect {
@@ -176,9 +204,7 @@ impl Driver for Sqlite {
     }
 
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64> {
-        let columns = rows.columns.iter().enumerate().map(|(index, column)| format!("c{index} {}", column.sql_type));
-        self.execute(&format!("CREATE TEMPORARY TABLE {STAGE} ({})", list(columns))).await?;
-        self.load(&format!("INSERT INTO {STAGE}"), rows).await?;
+        self.stage(rows).await?;
         let affected = self.execute(sql).await?;
         self.execute(&format!("DROP TABLE {STAGE}")).await?;
         Ok(affected)
@@ -186,6 +212,53 @@ impl Driver for Sqlite {
 
     async fn insert(&mut self, into: Statements<'_>, _: Fit, rows: &Rows<'_>) -> Result<u64> {
         self.load(&into.insert_into(&[]), rows).await
+    }
+
+    async fn scan(&mut self, scan: Scan<'_>, rows: mpsc::Sender<Columns>) -> Result<()> {
+        if let Some(staged) = scan.staged {
+            self.stage(staged).await?;
+        }
+        let mut found =
+            sqlx::query(AssertSqlSafe(scan.sql(|_, name| name))).persistent(false).fetch(self.connection()?);
+        let mut gatherer = Gatherer::new(scan, rows);
+        while let Some(row) = found.try_next().await.map_err(classify)? {
+            if gatherer.push(|index, cells| read(&row, index, cells))? {
+                gatherer.send().await?;
+            }
+        }
+        drop(found);
+        self.execute(&format!("DROP TABLE IF EXISTS temp.{STAGE}")).await?;
+        gatherer.send().await
+    }
+
+    async fn counters(&mut self) -> Result<Vec<Counter>> {
+        let Some(_) = self.query("SELECT name FROM sqlite_schema WHERE name = 'sqlite_sequence'").await?.pop() else {
+            return Ok(Vec::new());
+        };
+        let sql = "SELECT m.name, c.name, (SELECT CAST(seq AS TEXT) FROM sqlite_sequence WHERE name = m.name) \
+                   FROM sqlite_schema m, pragma_table_info(m.name) c WHERE m.type = 'table' AND c.pk AND m.sql LIKE '%AUTOINCREMENT%'";
+        let counter = |row: Vec<Option<String>>| {
+            let [Some(table), Some(column), last] = <[_; 3]>::try_from(row).ok()? else { return None };
+            let (columns, last) = (vec![(TableName::new("", table), column)], last.and_then(|last| last.parse().ok()));
+            Some(Counter { name: None, columns, last, is_descending: false, is_readable: true })
+        };
+        Ok(self.query(sql).await?.into_iter().filter_map(counter).collect())
+    }
+
+    async fn set_counter(&mut self, counter: &Counter, last: i64) -> Result<()> {
+        for name in counter.columns.iter().map(|(table, _)| literal(&table.name)) {
+            if self.execute(&format!("UPDATE sqlite_sequence SET seq = {last} WHERE name = {name}")).await? == 0 {
+                self.execute(&format!("INSERT INTO sqlite_sequence VALUES ({name}, {last})")).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn savepoint(&mut self, act: Savepoint) -> Result<()> {
+        for statement in act.statements() {
+            self.execute(statement).await?;
+        }
+        Ok(())
     }
 
     async fn begin(&mut self) -> Result<()> {

@@ -4,6 +4,7 @@
 //! `-- targets: same`, another kind of target may instead stop and name a column. The remedy that
 //! it prints is then applied, and must work. `-- beyond: mysql` allows that to MySQL and MariaDB alone.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::rig::{Database, Flavor, Kind, MySqlServer, Rig, Server, Source, Target, for_every_target};
@@ -30,20 +31,26 @@ fn every_case_ends_equal(kind: Kind) {
 }
 
 fn run_cases(kind: Kind, new_target: impl Fn(&Arc<Server>) -> Target) {
-    run_cases_from(kind, new_target, |source| source);
+    run_cases_from("", kind, new_target, |source| source);
+}
+
+pub fn files(folder: &str, prefix: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(format!("tests/cases/{folder}")).unwrap().map(|entry| entry.unwrap());
+    let chosen = entries.filter(|entry| entry.file_name().to_str().unwrap().starts_with(prefix));
+    let mut files: Vec<_> = chosen.map(|entry| entry.path()).collect();
+    files.sort();
+    assert!(files.len() >= 3);
+    files
 }
 
 pub fn run_cases_from<S: Source>(
+    prefix: &str,
     kind: Kind,
     new_target: impl Fn(&Arc<Server>) -> Target,
     through: impl Fn(Database) -> S,
 ) {
     let server = Server::start(&[]);
-    let mut files: Vec<_> =
-        std::fs::read_dir("tests/cases/postgres").unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    assert!(files.len() > 10);
-    for file in files {
+    for file in files("postgres", prefix) {
         eprintln!("case {}", file.display());
         let case = std::fs::read_to_string(file).unwrap();
         let may_refuse = kind != Kind::Postgres && case.contains("-- targets: same")
@@ -76,6 +83,8 @@ pub fn run_case(rig: &Rig<impl Source>, case: &str, may_refuse: bool, run: impl 
         assert!(is_recopy_allowed || !finished.says(" again: "), "{}", finished.stderr);
         rig.assert_equal();
     }
+    let flags: Vec<_> = remedies.iter().map(String::as_str).collect();
+    rig.verify(&flags).expect(0, &["the target equals the source"]);
 }
 
 fn the_comparison_can_fail(kind: Kind) {

@@ -13,7 +13,7 @@ fn a_lost_or_recreated_slot_stops_and_the_way_out_works(kind: Kind) {
     rig.sync(&[]);
     let slot = rig.slot();
     rig.source.run(&format!("SELECT pg_drop_replication_slot('{slot}');\nDELETE FROM t WHERE id = 1"));
-    rig.once(&[]).expect(1, &[&slot, "is gone", "logwake drop"]);
+    rig.once(&[]).expect(1, &[&slot, "is gone", "logwake resync"]);
     rig.source.run(&format!("SELECT pg_create_logical_replication_slot('{slot}', 'pgoutput')"));
     rig.once(&[]).expect(1, &["past the target's checkpoint"]);
 
@@ -50,7 +50,7 @@ fn a_dropped_publication_stops_a_running_pipeline() {
     let rig = Rig::new(Kind::Sqlite, TABLE);
     let running = rig.stream(&[]);
     rig.source.run(&format!("DROP PUBLICATION {};\nINSERT INTO t VALUES (3)", rig.slot()));
-    running.wait().expect(1, &["publication", "logwake drop"]);
+    running.wait().expect(1, &["publication", "logwake resync"]);
 }
 
 #[test]

@@ -1,10 +1,14 @@
-//! DDL that is followed, and DDL that stops the pipeline.
+//! DDL that is followed, and the policies that stop at it or ignore it.
 
-use crate::rig::{Kind, Rig, Server, for_every_target, wait_until};
+use crate::rig::{Kind, Rig, Server, Source, for_every_route, for_every_target, wait_until};
 
 for_every_target!(
     a_running_pipeline_follows_labels_partitions_identities_and_new_tables,
-    a_changed_table_can_be_copied_afresh
+    a_running_pipeline_follows_a_migration_with_no_new_copy
+);
+for_every_route!(
+    the_policy_ignore_keeps_the_columns_and_their_names,
+    what_is_dropped_stays_and_gives_way_to_its_namesake
 );
 
 const SETUP: &str = "
@@ -33,8 +37,10 @@ fn a_running_pipeline_follows_labels_partitions_identities_and_new_tables(kind: 
     }
 }
 
+const STOP: &str = "--set=on_schema_change=stop";
+
 #[test]
-fn each_other_change_stops_with_its_name_and_applies_nothing() {
+fn the_policy_stop_names_each_change_and_applies_nothing_until_it_is_lifted() {
     let server = Server::start(&[]);
     for (change, message) in [
         ("ALTER TABLE t ADD w int DEFAULT 7", "column w was added"),
@@ -42,19 +48,20 @@ fn each_other_change_stops_with_its_name_and_applies_nothing() {
         ("ALTER TABLE t DROP v; ALTER TABLE t ADD v int", "column v was dropped"),
         ("ALTER TABLE t ALTER s TYPE varchar(9)", "the type of column s changed"),
         ("ALTER TYPE mood RENAME VALUE 'calm' TO 'still'", "the type of column m changed"),
-        ("ALTER TABLE t DETACH PARTITION t_1; DROP TABLE t_1", "a partition was detached or dropped"),
-        ("ALTER TABLE t RENAME TO u", "public.t was dropped or renamed"),
+        ("ALTER TABLE t RENAME TO u", "it was renamed to public.u"),
         (
             "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, v int, s varchar(2), m mood)",
             "another table took its name",
         ),
-        ("ALTER TABLE t DROP CONSTRAINT t_pkey", "REPLICA IDENTITY FULL"),
     ] {
         let rig = Rig::on(&server, Kind::Sqlite, SETUP);
-        rig.sync(&[]);
+        rig.sync(&[STOP]);
         rig.source.run(change);
-        rig.once(&[]).expect(1, &[message, "'!public.t'"]);
+        rig.once(&[STOP]).expect(1, &[message, "on_schema_change=evolve"]);
         assert_eq!(rig.target.text("SELECT * FROM t"), "1|1|a|calm");
+        rig.sync(&[]);
+        rig.sync(&[STOP]);
+        rig.command("drop", &["--yes"]).expect(0, &[]);
     }
 }
 
@@ -63,22 +70,67 @@ fn a_running_pipeline_stops_before_the_first_row_of_a_new_shape_and_also_without
     let server = Server::start(&[]);
     for after in ["UPDATE t SET s = 'b'", ""] {
         let rig = Rig::on(&server, Kind::Sqlite, SETUP);
-        let running = rig.stream(&[]);
+        let running = rig.stream(&[STOP]);
         rig.source.run(&format!("ALTER TABLE t DROP m; ALTER TABLE t ADD m mood; {after}"));
         running.wait().expect(1, &["column m was dropped"]);
         assert_eq!(rig.target.text("SELECT * FROM t"), "1|1|a|calm");
     }
 }
 
-fn a_changed_table_can_be_copied_afresh(kind: Kind) {
-    let rig = Rig::new(kind, &format!("{SETUP} CREATE TABLE other (id int PRIMARY KEY);"));
+const PLAIN: &str = "CREATE TABLE t (id int PRIMARY KEY, a int, b varchar(9)); INSERT INTO t VALUES (1, 1, 'x');";
+
+fn the_policy_ignore_keeps_the_columns_and_their_names(rig: &Rig<impl Source>) {
+    let flags = ["--set=on_schema_change=ignore"];
+    rig.source.run(PLAIN);
+    rig.sync(&flags);
+    rig.source.run("ALTER TABLE t ADD c int DEFAULT 3; ALTER TABLE t RENAME COLUMN a TO z");
+    rig.once(&flags).expect(0, &[]);
+    rig.source.run("INSERT INTO t VALUES (2, 2, 'y', 4)");
+    rig.once(&flags).expect(0, &[]);
+    assert_eq!(rig.target.cells("t", "id, a, b"), "1|1|x;2|2|y");
+    assert!(rig.target.try_rows("SELECT t.c FROM public.t AS t").is_err());
+    rig.verify(&flags).expect(0, &[]);
     rig.sync(&[]);
-    rig.source.run("ALTER TABLE t ADD w int DEFAULT 7; INSERT INTO other VALUES (1)");
-    rig.once(&["--tables=!public.t"]).expect(0, &[]);
-    rig.sync(&[]).lacks("public.other");
-    rig.source.run("ALTER TABLE t DROP v; INSERT INTO other VALUES (2)");
-    rig.target.run("DROP TABLE public.t");
-    rig.sync(&[]).lacks("public.other");
+}
+
+fn what_is_dropped_stays_and_gives_way_to_its_namesake(rig: &Rig<impl Source>) {
+    rig.source.run(&format!("{PLAIN} CREATE TABLE gone (id int PRIMARY KEY); INSERT INTO gone VALUES (7)"));
+    rig.sync(&[]);
+    rig.source.run("ALTER TABLE t DROP a; DROP TABLE gone; INSERT INTO t VALUES (2, 'y')");
+    rig.sync(&[]).lacks(" again: ");
+    assert_eq!(rig.target.cells("t", "id, a"), "1|1;2|NULL");
+    assert_eq!(rig.target.cells("gone", "id"), "7");
+
+    rig.source.run("ALTER TABLE t ADD a varchar(3); CREATE TABLE gone (name varchar(3) PRIMARY KEY)");
+    let recreated = rig.sync(&[]);
+    assert_eq!(rig.target.cells("t", "id, _logwake_dropped_a"), "1|1;2|NULL");
+    let kept = recreated.stderr.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    assert_eq!(
+        rig.target.cells(kept.clone().find(|word| word.starts_with("_logwake_dropped_gone_")).unwrap(), "id"),
+        "7"
+    );
+
+    let remove = ["--set=target.dropped=remove"];
+    rig.source.run("ALTER TABLE t DROP b; DROP TABLE gone");
+    rig.sync(&remove);
+    assert!(rig.target.try_rows("SELECT t.b FROM public.t AS t").is_err());
+    assert!(rig.target.try_rows("SELECT 1 FROM public.gone").is_err());
+}
+
+fn a_running_pipeline_follows_a_migration_with_no_new_copy(kind: Kind) {
+    let rig = Rig::new(kind, PLAIN);
+    let running = rig.stream(&[]);
+    for change in [
+        "ALTER TABLE t ADD c numeric(5,2) DEFAULT 1.5",
+        "ALTER TABLE t RENAME a TO z; UPDATE t SET z = 5",
+        "ALTER TABLE t ALTER b TYPE text; INSERT INTO t VALUES (2, 2, 'longer than nine')",
+        "ALTER TABLE t DROP c; INSERT INTO t VALUES (3, 3, 'c')",
+        "ALTER TABLE t RENAME TO u; DELETE FROM u WHERE id = 1",
+    ] {
+        rig.source.run(change);
+        rig.wait_until_equal();
+    }
+    running.stop().expect(0, &[]).lacks(" again: ");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Folds changes by key, column by column.
 //!
 //! Keeping only a key's last change would lose a large value that an earlier change carried and
-//! the last one left out. So each cell comes from the last change that had it, or else from the
-//! row as the target holds it now, under the key that the row had before the run: its origin.
+//! the last one left out. So each key ends as an `Image`.
 
-use super::{At, Columns, Distinct, check_order, gather, gather_column};
+use super::image::{Patches, Slot, gather_images, gather_patches};
+use super::{Columns, Distinct, check_order, gather};
 use crate::change::{Batch, Op};
 use crate::error::Result;
 
@@ -42,41 +42,37 @@ pub struct Folded {
     pub carried: Patches,
     /// Rows that lack a cell and have no origin. Only changes that overlap a copy give these.
     pub orphans: usize,
+    /// Where deletes leave their rows: the origins of the other rows that need one.
+    pub needed: Columns,
 }
 
-/// Rows that take something from their origin.
-#[derive(Default)]
-pub struct Patches {
-    pub rows: Columns,
-    pub origins: Columns,
-    /// For each row, a character per column: `1` where the cell comes from the origin, else `0`.
-    pub masks: Vec<String>,
+/// What a delete leaves of its row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remains {
+    Nothing,
+    /// The row, with this column as the delete has it.
+    Flagged(usize),
 }
 
-struct Image {
-    last: At,
-    /// The number of the key that the row had before the run.
-    origin: Option<usize>,
-    /// The columns that `last` lacks, each with the change that has it, if any does.
-    borrowed: Vec<(usize, Option<At>)>,
-}
-
-enum Slot {
-    /// As the target holds it.
-    Untouched,
-    Gone,
-    Row(Image),
+/// How the changes meet the target's table.
+#[derive(Clone, Copy)]
+pub struct Landing {
+    pub prior: Prior,
+    pub carry: Carry,
+    pub whole: Whole,
+    pub remains: Remains,
 }
 
 /// The result holds `columns`, and the key where it says keys.
-pub fn fold_keyed(
-    batches: &[Batch],
-    key: &[usize],
-    columns: &[usize],
-    prior: Prior,
-    carry: Carry,
-    landing: Whole,
-) -> Result<Folded> {
+pub fn fold_keyed(batches: &[Batch], key: &[usize], columns: &[usize], landing: Landing) -> Result<Folded> {
+    let Landing { prior, carry, whole: landing, remains } = landing;
+    let deleted = |before: Slot, number, at| match remains {
+        Remains::Nothing => Slot::Gone,
+        Remains::Flagged(flag) => {
+            let kept = columns.iter().copied().filter(|column| *column != flag && !key.contains(column));
+            Slot::Row(before.updated(number, at, kept))
+        }
+    };
     check_order(batches)?;
     let mut keys = Distinct::new(batches, key)?;
     // For each key: whether the target may hold it, and what has become of it.
@@ -94,26 +90,34 @@ pub fn fold_keyed(
             let lacking = std::iter::from_fn(|| unchanged.next_if(|cell| cell.0 == row)).map(|cell| cell.1);
             slots[number].1 = match op {
                 Op::Before => {
-                    old_key = Some(number);
+                    old_key = Some((number, last));
                     continue;
                 }
-                Op::Delete => Slot::Gone,
-                Op::Read | Op::Insert => Slot::Row(updated(Slot::Gone, number, last, lacking)),
+                Op::Delete => deleted(std::mem::replace(&mut slots[number].1, Slot::Gone), number, last),
+                Op::Read | Op::Insert => Slot::Row(Slot::Gone.updated(number, last, lacking)),
                 Op::Update => {
-                    let from = old_key.take().unwrap_or(number);
-                    Slot::Row(updated(std::mem::replace(&mut slots[from].1, Slot::Gone), from, last, lacking))
+                    let (from, left_at) = old_key.take().unwrap_or((number, last));
+                    let before = std::mem::replace(&mut slots[from].1, Slot::Gone);
+                    if from != number {
+                        slots[from].1 = deleted(before.clone(), from, left_at);
+                    }
+                    Slot::Row(before.updated(from, last, lacking))
                 }
             };
         }
     }
 
     let (mut removed, mut whole, mut patched, mut carried) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut orphans = 0;
+    let (mut orphans, mut needed) = (0, Vec::new());
     let is_number = batches.first().is_some_and(|batch| batch.columns[key[0]].data_type().is_numeric());
     for number in keys.in_index_order(is_number) {
         let (held, slot) = &slots[number];
         if let Slot::Row(image) = slot {
-            let complete = image.borrowed.iter().all(|(column, from)| from.is_some() || !columns.contains(column));
+            let is_deleted = !batches[image.last.0].ops[image.last.1].is_stored();
+            let complete = image.has_all(columns);
+            if remains != Remains::Nothing && !is_deleted && !complete {
+                needed.extend(image.origin.map(|origin| keys.firsts[origin]));
+            }
             match image.origin {
                 origin if complete && (origin.is_none() || carry != Carry::Updated) => {
                     whole.push(image);
@@ -121,7 +125,7 @@ pub fn fold_keyed(
                         continue;
                     }
                 }
-                None => orphans += 1,
+                None => orphans += usize::from(!is_deleted),
                 Some(origin) if origin == number && carry == Carry::Moved => {
                     patched.push(image);
                     continue;
@@ -133,50 +137,13 @@ pub fn fold_keyed(
             removed.push(keys.firsts[number]);
         }
     }
-    let patches = |images: &[&Image]| -> Result<Patches> {
-        let origins: Vec<At> = images.iter().filter_map(|image| Some(keys.firsts[image.origin?])).collect();
-        Ok(Patches {
-            rows: gather_images(batches, columns, images)?,
-            origins: gather(batches, key, &origins)?,
-            masks: images.iter().map(|image| image.mask(columns)).collect(),
-        })
-    };
+    let patches = |images| gather_patches(batches, (&keys, key), columns, images);
     Ok(Folded {
         removed: gather(batches, key, &removed)?,
         whole: gather_images(batches, columns, &whole)?,
         patched: patches(&patched)?,
         carried: patches(&carried)?,
         orphans,
+        needed: gather(batches, key, &needed)?,
     })
-}
-
-fn updated(before: Slot, number: usize, last: At, lacking: impl Iterator<Item = usize>) -> Image {
-    let (origin, earlier) = match before {
-        Slot::Untouched => (Some(number), None),
-        Slot::Gone => (None, None),
-        Slot::Row(image) => (image.origin, Some(image)),
-    };
-    let borrowed = lacking.map(|column| (column, earlier.as_ref().and_then(|image| image.cell(column))));
-    Image { last, origin, borrowed: borrowed.collect() }
-}
-
-impl Image {
-    fn cell(&self, column: usize) -> Option<At> {
-        self.borrowed.iter().find(|cell| cell.0 == column).map_or(Some(self.last), |cell| cell.1)
-    }
-
-    fn mask(&self, columns: &[usize]) -> String {
-        columns.iter().map(|&column| if self.cell(column).is_none() { '1' } else { '0' }).collect()
-    }
-}
-
-fn gather_images(batches: &[Batch], columns: &[usize], images: &[&Image]) -> Result<Columns> {
-    if images.iter().all(|image| image.borrowed.is_empty()) {
-        return gather(batches, columns, &images.iter().map(|image| image.last).collect::<Vec<_>>());
-    }
-    let column = |&column: &usize| {
-        let rows: Vec<At> = images.iter().map(|image| image.cell(column).unwrap_or(image.last)).collect();
-        gather_column(batches, column, &rows)
-    };
-    Ok(Columns { arrays: columns.iter().map(column).collect::<Result<_>>()?, len: images.len() })
 }

@@ -1,19 +1,24 @@
 //! Reduces a run of changes to one table to its net effect, so that order no longer matters.
 
 mod bag;
+mod image;
 mod keyed;
+mod trail;
 
 use std::hash::BuildHasher;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_select::interleave::interleave;
+use arrow_select::take::take_arrays;
 use hashbrown::HashTable;
 
 use super::{Batch, ColumnView, fixed};
 use crate::error::{Error, Result};
 
 pub use bag::fold_bag;
-pub use keyed::{Carry, Patches, Prior, Whole, fold_keyed};
+pub use image::Patches;
+pub use keyed::{Carry, Landing, Prior, Remains, Whole, fold_keyed};
+pub use trail::{States, trail};
 
 /// A batch of the run, and a row in it.
 type At = (usize, usize);
@@ -23,6 +28,13 @@ type At = (usize, usize);
 pub struct Columns {
     pub arrays: Vec<ArrayRef>,
     pub len: usize,
+}
+
+impl Columns {
+    pub fn select(&self, rows: &[usize]) -> Result<Self> {
+        let indexes = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        Ok(Self { arrays: take_arrays(&self.arrays, &indexes, None)?, len: rows.len() })
+    }
 }
 
 fn gather_column(batches: &[Batch], column: usize, rows: &[At]) -> Result<ArrayRef> {

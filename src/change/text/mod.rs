@@ -70,6 +70,23 @@ pub fn render(kind: &Kind, cell: &[u8], out: &mut String) {
     }
 }
 
+pub fn printed(kind: &Kind, cell: &[u8]) -> String {
+    let mut printed = String::new();
+    render(kind, cell, &mut printed);
+    printed
+}
+
+/// As `parse`, for a number that a wider column has given more zeros at the end of its fraction.
+pub fn parse_widened(text: &[u8], into: &mut ColumnBuilder) -> Result<(), BadValue> {
+    let is_exact = matches!(into.kind(), Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Decimal { .. });
+    match str::from_utf8(text) {
+        Ok(digits) if is_exact && digits.contains('.') => {
+            parse(digits.trim_end_matches('0').trim_end_matches('.').as_bytes(), into)
+        }
+        _ => parse(text, into),
+    }
+}
+
 pub fn render_column(kind: &Kind, column: &ArrayRef) -> Result<ArrayRef> {
     if kind.width().is_none() && *kind != Kind::Bytes {
         return Ok(column.clone());

@@ -59,7 +59,7 @@ fn server_error(&ServerError { code, ref message, ref state }: &ServerError) -> 
     };
     let may_quote = (fault == Fault::Rejected || code == 1064) && !NAMES_ONLY.contains(&code);
     let message = if may_quote { without_values(message) } else { message.clone() };
-    Error { fault, cause: format!("{message} (MySQL error {code})"), remedy: remedy.map(String::from) }
+    Error { fault, cause: format!("{message} (MySQL error {code})"), remedy: remedy.map(String::from), table: None }
 }
 
 /// A message quotes a value first, and then names the column or the key.

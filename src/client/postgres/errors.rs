@@ -32,5 +32,10 @@ pub fn server_error(sqlstate: &str, message: &str, hint: Option<&str>) -> Error 
         ("22" | "23" | "54", _) => (Fault::Rejected, None),
         _ => (Fault::NeedsPerson, None),
     };
-    Error { fault, cause: format!("{message} (SQLSTATE {sqlstate})"), remedy: remedy.or(hint).map(String::from) }
+    Error {
+        fault,
+        cause: format!("{message} (SQLSTATE {sqlstate})"),
+        remedy: remedy.or(hint).map(String::from),
+        table: None,
+    }
 }

@@ -1,12 +1,15 @@
 //! Connects to Postgres the way libpq does.
 
+pub mod cell;
 mod connect;
+mod counters;
 mod errors;
 mod files;
 pub mod numeric;
 mod params;
 
 pub use connect::{Attempt, Identity, Socket, connect, identify, query_text};
+pub use counters::counters;
 pub use errors::{classify, server_error};
 pub use params::Params;
 

@@ -23,9 +23,10 @@ pub fn shape(name: &str, row: &Shape, database: &Database) -> Shape {
     Shape { version: Some(2), ..Shape::of(members.into_iter().chain(times)).named(format!("{name}.Envelope")) }
 }
 
-fn source_shape(database: &Database) -> Shape {
+/// What the source blocks of all databases start with.
+pub fn source_head() -> Vec<(&'static str, Shape)> {
     let snapshot = Shape { default: Some("false"), ..data(Base::Text, "Enum").with("allowed", SNAPSHOT_STAGES) };
-    let mut members = vec![
+    vec![
         ("version", Base::Text.into()),
         ("connector", Base::Text.into()),
         ("name", Base::Text.into()),
@@ -35,7 +36,11 @@ fn source_shape(database: &Database) -> Shape {
         ("sequence", optional(Base::Text)),
         ("ts_us", optional(Base::Int64)),
         ("ts_ns", optional(Base::Int64)),
-    ];
+    ]
+}
+
+fn source_shape(database: &Database) -> Shape {
+    let mut members = source_head();
     match database {
         Database::MySql { .. } => members.extend([
             ("table", optional(Base::Text)),

@@ -99,6 +99,11 @@ pub struct Glance {
 }
 
 impl Glance {
+    /// Of its commit, or else of its writing, in microseconds since 1970.
+    pub fn time(&self) -> i64 {
+        if self.place.time == 0 { self.order.0 / 1000 } else { self.place.time.saturating_mul(1000) }
+    }
+
     /// The same for a change and for its replay, by Debezium or by logwake.
     pub fn fingerprint(&self, message: &Message) -> u64 {
         let (LogPlace { major, transaction, minor, row, .. }, mut hasher) = (self.place, DefaultHasher::new());

@@ -179,7 +179,7 @@ fn scaled(units: &BigInt, scale: i64) -> Option<String> {
     if scale <= 0 {
         return Some(format!("{sign}{digits}{}", "0".repeat(if digits == "0" { 0 } else { places })));
     }
-    let digits = "0".repeat((places + 1).saturating_sub(digits.len())) + &digits;
+    let digits = "0".repeat((places + 1).saturating_sub(digits.len())) + digits.as_str();
     let (whole, fraction) = digits.split_at(digits.len() - places);
     Some(format!("{sign}{whole}.{fraction}"))
 }

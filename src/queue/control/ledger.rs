@@ -7,8 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Barrier, ControlRecord, Holder, Note, Owner, Place, Published};
-use crate::change::Checkpoint;
+use crate::change::{Checkpoint, TableName};
+use crate::pipeline::Parked;
 use crate::queue::transport::Partition;
+
+/// Besides those that a reader needs to follow a table from its last copy.
+const MOST_RETIRED: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Since {
@@ -27,7 +31,7 @@ impl Since {
     }
 }
 
-/// A table that is no longer published. A reader that is behind has its last cuts still to apply.
+/// A table, or a shape of one, that is no longer published. A reader that is behind has its last cuts still to apply.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Retired {
     pub table: Published,
@@ -52,6 +56,11 @@ pub struct Ledger {
     /// By topic and partition, where the last span ended.
     pub ends: BTreeMap<String, BTreeMap<i32, i64>>,
     pub recapped_at: i64,
+    #[serde(default)]
+    pub parked: Vec<Parked>,
+    /// The tables whose new copies were asked for, and have not begun.
+    #[serde(default)]
+    pub stale: BTreeSet<TableName>,
 }
 
 impl Ledger {
@@ -81,12 +90,28 @@ impl Ledger {
                 }
                 self.owner = Some(owner);
             }
+            Note::Park(parked) => {
+                self.stale.remove(&parked.table);
+                self.parked.push(parked);
+            }
+            Note::Resync(tables) => {
+                self.parked.retain(|parked| !tables.contains(&parked.table));
+                self.stale.extend(tables);
+            }
             Note::Tables(tables) => {
                 self.ends.retain(|topic, _| tables.iter().any(|table| table.topic == *topic && table.since.is_some()));
-                let names: BTreeSet<_> = tables.iter().map(|table| table.schema.name.clone()).collect();
-                let before = std::mem::replace(&mut self.tables, tables);
-                self.retired.extend(before.into_iter().map(|table| Retired { table, offset: place.offset }));
-                self.retired.retain(|retired| !names.contains(&retired.table.schema.name));
+                let numbers: BTreeSet<_> = tables.iter().map(|table| table.number).collect();
+                let before = std::mem::replace(&mut self.tables, tables)
+                    .into_iter()
+                    .filter(|table| !numbers.contains(&table.number));
+                self.retired.extend(before.map(|table| Retired { table, offset: place.offset }));
+                let is_needed = |retired: &Retired| {
+                    retired.table.since.is_some() && self.tables.iter().any(|table| table.since == retired.table.since)
+                };
+                let mut ages = (0..self.retired.len()).rev();
+                self.retired.retain(|retired| {
+                    ages.next() < Some(MOST_RETIRED) || retired.offset == place.offset || is_needed(retired)
+                });
             }
             Note::Cut(cut) => {
                 if !cut.spans.is_empty() || !cut.barriers.is_empty() {
@@ -102,6 +127,10 @@ impl Ledger {
                         table.is_loading = barrier.act == Act::BeginReplace;
                         table.is_inherited &= barrier.act == Act::Start;
                         table.since = Since::of(place, barrier).or(table.since);
+                        if table.is_loading {
+                            table.is_altered = false;
+                            self.stale.remove(&table.schema.name);
+                        }
                     }
                 }
             }

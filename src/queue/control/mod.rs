@@ -16,8 +16,9 @@ pub use ledger::{Ledger, Since};
 pub use tail::{Tail, messages};
 
 use super::transport::Partition;
-use crate::change::TableSchema;
+use crate::change::{TableName, TableSchema, Version};
 use crate::format::debezium::KeyHead;
+use crate::pipeline::Parked;
 
 /// It also numbers the headers and the layout of the epoch's records.
 const FORMAT: u32 = 1;
@@ -62,6 +63,9 @@ pub enum Note {
     /// All that is published from here on.
     Tables(Vec<Published>),
     Cut(Cut),
+    Park(Parked),
+    /// Asks for new copies. It counts whoever writes it, and its epoch means nothing.
+    Resync(Vec<TableName>),
     /// Spares a reader the notes before its place.
     Recap(Box<Ledger>),
 }
@@ -103,6 +107,15 @@ pub struct Published {
     pub is_inherited: bool,
     /// What Debezium's keys started with.
     pub key_head: Option<KeyHead>,
+    /// The number of its last shape, or of the table that last had its name.
+    #[serde(default)]
+    pub predecessor: Option<u32>,
+    /// Since its last copy, it has had a rename or a new column's default, which its records don't show.
+    #[serde(default)]
+    pub is_altered: bool,
+    /// Its source has dropped it.
+    #[serde(default)]
+    pub is_dropped: bool,
 }
 
 /// Ends at a commit of the source, and is written once its records are acknowledged.
@@ -132,6 +145,12 @@ pub struct Barrier {
     pub sequence: u64,
     pub table: u32,
     pub act: Act,
+    /// A truncate's.
+    #[serde(default)]
+    pub version: Version,
+    /// At the source, of a truncate or the start of a copy, in microseconds.
+    #[serde(default)]
+    pub time: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +171,7 @@ mod tests {
         let schemas = [
             ("control", schemars::schema_for!(super::ControlRecord)),
             ("dead-letter", schemars::schema_for!(crate::queue::dead_letters::DeadLetter<'_>)),
+            ("rejected-row", schemars::schema_for!(crate::target::merger::RejectedRow)),
             ("exact", schemars::schema_for!(crate::format::debezium::headers::Exact)),
         ];
         for (name, schema) in schemas {

@@ -148,7 +148,7 @@ impl Tail {
         let record = self.parse(offset, &json)?;
         let place = Place { offset, epoch: self.epoch.unwrap_or(0) };
         match (&record.note, self.epoch) {
-            (_, None) => {}
+            (_, None) | (Note::Resync(_), _) => {}
             (Note::Claim { after, .. }, Some(current)) if *after == current => {
                 (self.epoch, self.begun) = (Some(record.epoch), None)
             }

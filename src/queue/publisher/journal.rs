@@ -122,6 +122,15 @@ impl Journal {
         self.write_with(writer.lock().await.as_mut(), note).await
     }
 
+    /// For a note that needs no claim.
+    pub async fn ask(&mut self, note: Note) -> Result<()> {
+        let mut producer = self.broker.producer(None, &[]).await?;
+        for message in control::messages(0, note)? {
+            producer.send(&self.partition.topic, Some(0), &message)?;
+        }
+        producer.flush().await.map(drop)
+    }
+
     /// Fails unless the note counts.
     pub async fn write_with(&mut self, producer: &mut dyn Producer, note: Note) -> Result<()> {
         self.append(producer, self.epoch(), note).await?;

@@ -6,6 +6,7 @@
 mod journal;
 mod plan;
 mod store;
+mod succession;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -25,7 +26,8 @@ use crate::error::{Error, Result};
 use crate::format::Message;
 use crate::format::debezium::headers::{AMID_COPY, Label, Role, UNCHANGED};
 use crate::format::debezium::{Rows, Syntax};
-use crate::pipeline::{Access, ExistingRows, Inspection, Offer, PipelineId, Sink, Target, TargetConnector};
+use crate::pipeline::audit::Mirror;
+use crate::pipeline::{Access, ExistingRows, Inspection, Offer, PipelineId, Sink, Target, TargetConnector, Written};
 
 /// Well within the time after which a broker aborts a transaction.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(120);
@@ -50,6 +52,8 @@ pub struct PublishOptions {
     pub partitions: Option<i32>,
     pub topic_properties: BTreeMap<String, String>,
     pub lease: Duration,
+    /// Whether a change that records don't show has its table copied again.
+    pub copies_altered: bool,
     /// Lets a process that starts again take its own claim at once.
     pub token: String,
 }
@@ -73,7 +77,16 @@ impl TargetConnector for PublishConnector {
             barriers: Vec::new(),
             delivered: Vec::new(),
             open_since: None,
+            dropped: Vec::new(),
+            left_out: Vec::new(),
         }))
+    }
+
+    async fn mirror(&self, _: Access) -> Result<Box<dyn Mirror>> {
+        Err(Error::usage(
+            "topics can't be read back as tables",
+            "name the database that they are applied to as the target, or name the pipeline that applies them",
+        ))
     }
 }
 
@@ -88,6 +101,10 @@ struct Publisher {
     barriers: Vec<Barrier>,
     delivered: Vec<Delivered>,
     open_since: Option<Instant>,
+    /// Those that the source has dropped.
+    dropped: Vec<TableName>,
+    /// Those that were parked at the start.
+    left_out: Vec<TableName>,
 }
 
 impl Publisher {
@@ -104,12 +121,13 @@ impl Publisher {
                 let label =
                     Label { epoch: self.journal.epoch(), sequence: self.sequence, table: table.entry.number, role };
                 label.write(&mut message.headers);
-                if table.entry.is_loading && message.headers.get(UNCHANGED).is_some() {
+                if batch.overlaps_copy || table.entry.is_loading && message.headers.get(UNCHANGED).is_some() {
                     message.headers.push(AMID_COPY, b"true");
                 }
                 if message.size() + RECORD_OVERHEAD > table.limits.record_bytes {
                     let error = too_large(name, &rows.last_key(), &message, &table.entry.topic, table.limits);
-                    return Err(if self.options.only_topic.is_some() { error.with_remedy(FIXED_LIMIT) } else { error });
+                    return Err(if self.options.only_topic.is_some() { error.with_remedy(FIXED_LIMIT) } else { error }
+                        .of_table(name));
                 }
                 producer.send(&table.entry.topic, partition, &message)?;
             }
@@ -134,12 +152,12 @@ impl Publisher {
         (0..count).try_for_each(|partition| producer.send(topic, Some(partition), &message))
     }
 
-    fn bar(&mut self, name: &TableName, act: Act) -> Result<()> {
+    fn bar(&mut self, name: &TableName, act: Act, version: Version, time: i64) -> Result<()> {
         let entry = &mut parts(&mut self.tables, &mut self.producer, name)?.0.entry;
         entry.is_loading = act == Act::BeginReplace || entry.is_loading && act == Act::Truncate;
         let table = entry.number;
         self.sequence += 1;
-        self.barriers.push(Barrier { sequence: self.sequence, table, act });
+        self.barriers.push(Barrier { sequence: self.sequence, table, act, version, time });
         Ok(())
     }
 
@@ -150,7 +168,17 @@ impl Publisher {
             producer.commit().await?;
             self.open_since = None;
         }
-        self.journal.maintain().await
+        self.journal.maintain().await?;
+        let ledger = &self.journal.ledger;
+        // A request that was known at the start is met by a copy that is about to begin.
+        if ledger
+            .stale
+            .iter()
+            .any(|name| self.tables.get(name).map_or(self.left_out.contains(name), |table| !table.is_awaited))
+        {
+            return Err(Error::passing("a resync was asked for"));
+        }
+        Ok(())
     }
 
     async fn spans(&mut self) -> Result<Vec<Span>> {
@@ -194,6 +222,17 @@ fn too_large(table: &TableName, key: &str, message: &Message, topic: &str, limit
 
 #[async_trait]
 impl Sink for Publisher {
+    async fn written(&mut self, pipeline: &PipelineId) -> Result<Vec<Written>> {
+        let ledger = &self.journal.ledger;
+        let own = ledger.tables.iter().filter(|_| ledger.pipeline().is_some_and(|owner| owner.id == pipeline.0));
+        Ok(own
+            .map(|table| Written {
+                schema: table.schema.clone(),
+                is_current: table.since.is_some() && !ledger.stale.contains(&table.schema.name),
+            })
+            .collect())
+    }
+
     async fn inspect(&mut self, pipeline: &PipelineId, offer: &Offer) -> Result<Inspection> {
         self.plan_tables(pipeline, offer).await
     }
@@ -211,19 +250,19 @@ impl Sink for Publisher {
             match &event {
                 Event::Rows(batch) => self.send_rows(batch).await?,
                 Event::Commit(_) => {}
-                Event::Schema(name) => self.bar(name, Act::Start)?,
-                Event::EndReplace(name) => self.bar(name, Act::EndReplace)?,
+                Event::Schema(name) => self.bar(name, Act::Start, Version::default(), 0)?,
+                Event::EndReplace(name) => self.bar(name, Act::EndReplace, Version::default(), 0)?,
                 Event::Truncate(name, version, stamp) => {
                     self.send_truncate(name, *version, stamp).await?;
-                    self.bar(name, Act::Truncate)?;
+                    self.bar(name, Act::Truncate, *version, stamp.time)?;
                 }
-                Event::BeginReplace(name) => {
+                Event::BeginReplace(name, time) => {
                     // A reader that knows nothing of barriers would otherwise keep the rows that have vanished.
                     if self.tables.get(name).is_some_and(|table| table.has_records) {
                         self.send_truncate(name, Version::default(), &Stamp { time: now() / 1000, ..Stamp::default() })
                             .await?;
                     }
-                    self.bar(name, Act::BeginReplace)?;
+                    self.bar(name, Act::BeginReplace, Version::default(), *time)?;
                 }
             }
         }
@@ -246,7 +285,10 @@ impl Sink for Publisher {
         let committed = committing.await;
         (self.producer, self.open_since) = (Some(producer), None);
         committed?;
-        self.journal.maintain().await
+        for (name, table) in &mut self.tables {
+            table.is_awaited &= self.journal.ledger.stale.contains(name);
+        }
+        self.maintain().await
     }
 
     async fn idle(&mut self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::succession::predecessors;
 use super::{PublishOptions, Publisher};
 use crate::change::TableName;
 use crate::error::{Error, Findings, Result};
@@ -23,6 +24,8 @@ pub struct Planned {
     name: String,
     pub limits: Limits,
     pub has_records: bool,
+    /// A new copy of it has been asked for, and its source knows.
+    pub is_awaited: bool,
 }
 
 /// Each partition's offsets.
@@ -33,51 +36,52 @@ impl Publisher {
         let (options, mut findings) = (self.options.clone(), Findings::default());
         let names: Vec<_> = offer.tables.iter().map(|table| names(&options, &table.name)).collect();
         check_names(&options, offer, &names, &mut findings);
-        let extents = self.extents(names.iter().map(|(_, topic)| topic).collect()).await?;
+        let extents = {
+            let written: Vec<_> = self.journal.ledger.tables.iter().map(|table| table.topic.clone()).collect();
+            self.extents(names.iter().map(|(_, topic)| topic).chain(&written).collect()).await?
+        };
         let shortened = self.shortened(&extents).await?;
         self.check_topics(pipeline, &names, &extents, &mut findings).await?;
 
         let ledger = &self.journal.ledger;
-        let own = if ledger.pipeline().is_some_and(|owner| owner.id == pipeline.0) {
-            ledger.tables.clone()
-        } else {
-            Vec::new()
-        };
+        let is_ours = ledger.pipeline().is_some_and(|owner| owner.id == pipeline.0);
+        let own = if is_ours { ledger.tables.clone() } else { Vec::new() };
         let is_intact = |topic: &String| extents.contains_key(topic) && !shortened.contains(topic);
         let intact: BTreeSet<_> = own.iter().map(|table| &table.topic).filter(|topic| is_intact(topic)).collect();
-        let has_started = !own.is_empty();
+        let has_started = is_ours && !(own.is_empty() && ledger.retired.is_empty());
         let retired = ledger.retired.iter().map(|retired| &retired.table);
         let mut numbers = own.iter().chain(retired).map(|table| table.number).max().unwrap_or(0) + 1..;
         let (mut holdings, mut placements) = (Holdings::new(), Vec::new());
         self.tables.clear();
-        for (schema, (name, topic)) in offer.tables.iter().zip(names) {
+        let befores = if is_ours { predecessors(ledger, &offer.tables) } else { vec![None; names.len()] };
+        let (befores, stale): (Vec<_>, _) =
+            (befores.into_iter().map(|before| before.cloned()).collect(), ledger.stale.clone());
+        (self.dropped, self.left_out) =
+            (offer.dropped.clone(), ledger.parked.iter().map(|parked| parked.table.clone()).collect());
+        for ((schema, (name, topic)), before) in offer.tables.iter().zip(names).zip(befores) {
             let naming = Naming { prefix: options.prefix.clone(), name: name.clone(), shares_topic: name != topic };
             let encoder = Encoder::new(schema.clone(), &offer.database, naming, options.syntax);
-            let before = own.iter().find(|table| table.schema.name == schema.name && table.topic == topic);
-            let same = before.filter(|before| schema.extends(&before.schema) && intact.contains(&topic));
-            let mut entry = match same {
-                Some(same) => Published { schema: schema.clone(), ..same.clone() },
+            let has_records = extents.get(&topic).into_iter().flatten().any(|extent| extent.end > 0);
+            let whole = before.as_ref().filter(|before| own.contains(before) && intact.contains(&before.topic));
+            let mut entry = match whole.filter(|before| schema.extends(&before.schema) && before.topic == topic) {
+                Some(same) => Published { schema: schema.clone(), is_dropped: false, ..same.clone() },
                 None => {
-                    let number = numbers.next().unwrap_or(0);
-                    Published {
-                        number,
-                        schema: schema.clone(),
-                        topic: topic.clone(),
-                        since: None,
-                        is_loading: false,
-                        is_inherited: false,
-                        key_head: None,
-                    }
+                    let new = Published::new(numbers.next().unwrap_or(0), schema, &topic, before.as_ref());
+                    let may_go_on = |before: &&Published| {
+                        before.topic == topic || before.schema.name != schema.name && !has_records
+                    };
+                    let next = whole.filter(may_go_on).and_then(|before| new.succeeding(before));
+                    next.filter(|next| !(next.is_altered && options.copies_altered)).unwrap_or(new)
                 }
             };
-            let has_records = extents.get(&topic).into_iter().flatten().any(|extent| extent.end > 0);
             if has_records && own.iter().all(|table| table.topic != topic) {
                 findings.problems.extend(self.inherit(&mut entry, &encoder, &extents[&topic], has_started).await?);
             }
-            let held = match (&entry.since, before) {
-                (Some(_), _) => Held::Current,
-                (None, Some(_)) if intact.contains(&topic) => Held::Stale,
-                (None, _) => Held::Nothing,
+            let is_awaited = stale.contains(&schema.name);
+            let held = match (&entry.since, whole) {
+                (Some(_), _) if !is_awaited => Held::Current,
+                (_, Some(_)) => Held::Stale,
+                (_, None) => Held::Nothing,
             };
             holdings.insert(schema.name.clone(), held);
             placements.push(Placement {
@@ -86,7 +90,7 @@ impl Publisher {
                 types: encoder.types(),
             });
             let limits = Limits { record_bytes: 0, retention: None, is_compacted: false };
-            self.tables.insert(schema.name.clone(), Planned { entry, encoder, name, limits, has_records });
+            self.tables.insert(schema.name.clone(), Planned { entry, encoder, name, limits, has_records, is_awaited });
         }
         Ok(Inspection { wants: Wants::History, holdings, placements, findings })
     }
@@ -230,6 +234,15 @@ impl Publisher {
         entries.sort_by_key(|entry| entry.number);
         let topics: Vec<_> =
             entries.iter().map(|entry| entry.topic.clone()).collect::<BTreeSet<_>>().into_iter().collect();
+        let mut last = self.journal.ledger.tables.clone();
+        let is_gone = |table: &&mut Published| {
+            self.dropped.contains(&table.schema.name)
+                && entries.iter().all(|entry| entry.predecessor != Some(table.number))
+        };
+        last.iter_mut().filter(is_gone).for_each(|table| table.is_dropped = true);
+        if last != self.journal.ledger.tables {
+            self.journal.write(Note::Tables(last)).await?;
+        }
         // The note goes first: a topic that is made anew must not pass for the one that held a table's copy.
         if entries != self.journal.ledger.tables {
             self.journal.write(Note::Tables(entries)).await?;

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 
 use super::Publisher;
-use crate::change::Share;
+use crate::change::{Share, TableName};
 use crate::error::{Error, Result};
-use crate::pipeline::{CheckpointStore, Origin, PipelineId, Record};
+use crate::pipeline::{CheckpointStore, Origin, Parked, PipelineId, Record};
 use crate::queue::control::{Note, Owner};
 
 impl Publisher {
@@ -63,6 +63,23 @@ impl CheckpointStore for Publisher {
 
     async fn forget(&mut self, _: &PipelineId) -> Result<()> {
         self.journal.write(Note::Dropped).await
+    }
+
+    async fn parked(&mut self, pipeline: &PipelineId) -> Result<Vec<Parked>> {
+        let ledger = &self.journal.ledger;
+        Ok(if ledger.pipeline().is_some_and(|owner| owner.id == pipeline.0) {
+            ledger.parked.clone()
+        } else {
+            Vec::new()
+        })
+    }
+
+    async fn park(&mut self, parked: &Parked) -> Result<()> {
+        self.journal.write(Note::Park(parked.clone())).await
+    }
+
+    async fn resync(&mut self, _: &PipelineId, tables: &BTreeSet<TableName>) -> Result<()> {
+        self.journal.ask(Note::Resync(tables.iter().cloned().collect())).await
     }
 
     async fn shares(&mut self, _: &PipelineId) -> Result<Vec<Share>> {

@@ -28,9 +28,10 @@ use crate::client::registry::Registry;
 use crate::error::{Error, Findings, Result};
 use crate::format::debezium::{Decoder, Form, Glance, Placeholder};
 use crate::format::{Malformed, Message};
+use crate::pipeline::audit::Original;
 use crate::pipeline::{
     Ending, Holdings, Member, Offer, Origin, Outlet, Reader, Record, Slot, Source, SourceConnector, Summary, Survey,
-    Until,
+    Terms, Until, Wants,
 };
 
 const ARRIVAL_POLL: Duration = Duration::from_millis(500);
@@ -203,7 +204,7 @@ impl Source for Subscriber {
         }
     }
 
-    async fn survey(mut self: Box<Self>, pipeline: &Record) -> Result<Survey> {
+    async fn survey(mut self: Box<Self>, pipeline: &Record, terms: &Terms) -> Result<Survey> {
         self.group = format!("logwake.{}.{}", pipeline.name, pipeline.id);
         let topics = self.queue.topics().await?;
         match pipeline.checkpoint.as_ref().map(State::read).transpose()? {
@@ -222,20 +223,31 @@ impl Source for Subscriber {
                     ));
                 }
                 let control = self.open_control(detail.control.clone()).await?;
-                cuts::survey(*self, &topics, control, position, Some(detail)).await
+                cuts::survey(*self, &topics, control, position, Some(detail), terms).await
             }
             // A publisher names its tables before their first records, so the records are looked for first.
             None => match (self.is_undecided(&topics).await?, self.choose(&topics).await?) {
-                (_, Some(control)) => cuts::survey(*self, &topics, control, Default::default(), None).await,
+                (_, Some(control)) => cuts::survey(*self, &topics, control, Default::default(), None, terms).await,
                 (true, None) => {
                     let patterns = &self.options.topics;
                     let unmatched = patterns.partitions(&topics).is_empty().then(|| patterns.unmatched());
                     let findings = Findings { warnings: Vec::from_iter(unmatched), ..Findings::default() };
-                    Ok(Survey { offer: Offer::default(), findings, reader: self })
+                    Ok(Survey { offer: Offer::default(), is_behind: false, findings, reader: self })
                 }
                 (false, None) => keyed::survey(*self, &topics, Default::default(), None).await,
             },
         }
+    }
+
+    async fn original(self: Box<Self>, _: Option<&Record>) -> Result<Box<dyn Original>> {
+        Err(Error::usage(
+            "topics can't be read as tables",
+            "name the database that they come from as the source; with --config, put its pipeline in the same file",
+        ))
+    }
+
+    async fn abandon_slot(&self, _: &str) -> Result<()> {
+        Ok(())
     }
 
     async fn slots(&self, _: Option<&str>) -> Result<Vec<Slot>> {
@@ -269,7 +281,7 @@ impl Source for Subscriber {
 /// Waits for the first record.
 #[async_trait]
 impl Reader for Subscriber {
-    fn plan(&mut self, _: Holdings) -> Vec<Error> {
+    fn plan(&mut self, _: Holdings, _: Wants) -> Vec<Error> {
         Vec::new()
     }
 

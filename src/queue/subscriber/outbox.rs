@@ -8,7 +8,7 @@ use super::state::{Detail, FORMAT, Position};
 use crate::change::{BatchBuilder, Checkpoint, Event, Op, Share, Stamp, TableSchema, Version};
 use crate::error::{Error, Result};
 use crate::format::debezium::Row;
-use crate::pipeline::Outlet;
+use crate::pipeline::{Outlet, Wants};
 use crate::queue::dead_letters::DeadLetters;
 use crate::queue::lanes::Lanes;
 
@@ -21,7 +21,11 @@ pub struct Outbox {
     pub outlet: Outlet,
     pub position: Position,
     pub dead_letters: DeadLetters,
+    /// When the next rows were committed at their source, in microseconds since 1970.
+    pub time: i64,
     tables: Vec<Arc<TableSchema>>,
+    /// For each shape that is not its table's last, that one.
+    later: Vec<(Arc<TableSchema>, Arc<TableSchema>)>,
     /// Each with whether it holds a copy's rows.
     building: Vec<Option<(BatchBuilder, bool)>>,
     built: Vec<BatchBuilder>,
@@ -42,7 +46,9 @@ impl Outbox {
             position,
             dead_letters,
             building: tables.iter().map(|_| None).collect(),
+            time: 0,
             tables,
+            later: Vec::new(),
             built: Vec::new(),
             bytes: 0,
             uncommitted: None,
@@ -53,11 +59,22 @@ impl Outbox {
         }
     }
 
+    /// Gives the index for rows of an earlier shape of a table.
+    pub fn add_earlier(&mut self, table: usize, earlier: Arc<TableSchema>) -> usize {
+        self.later.push((earlier.clone(), self.tables[table].clone()));
+        self.tables.push(earlier);
+        self.building.push(None);
+        self.tables.len() - 1
+    }
+
     pub fn push(&mut self, table: usize, op: Op, version: Version, row: &Row<'_>) {
         let (building, is_copy) = (&mut self.building[table], op == Op::Read);
         self.built.extend(building.take_if(|(_, holds_copy)| *holds_copy != is_copy).map(|(batch, _)| batch));
         let (batch, _) = building.get_or_insert_with(|| (BatchBuilder::new(self.tables[table].clone()), is_copy));
         self.bytes += row.push(op, version, batch);
+        if self.outlet.wants == Wants::History && !is_copy {
+            batch.stamp(Stamp { time: self.time, ..Stamp::default() });
+        }
         self.touch();
     }
 
@@ -93,7 +110,11 @@ impl Outbox {
         self.uncommitted.iter_mut().for_each(|(_, has_sent)| *has_sent |= self.bytes >= BATCH_BYTES);
         self.bytes = 0;
         for batch in batches {
-            self.outlet.send(Event::Rows(batch.finish()?)).await?;
+            let mut batch = batch.finish()?;
+            if let Some((_, later)) = self.later.iter().find(|(earlier, _)| Arc::ptr_eq(earlier, &batch.schema)) {
+                batch = batch.brought_to(later)?;
+            }
+            self.outlet.send(Event::Rows(batch)).await?;
         }
         Ok(())
     }
@@ -104,8 +125,8 @@ impl Outbox {
         self.outlet.send(event).await
     }
 
-    pub async fn truncate(&mut self, table: usize) -> Result<()> {
-        self.send(Event::Truncate(self.tables[table].name.clone(), Version::default(), Stamp::default())).await
+    pub async fn truncate(&mut self, table: usize, version: Version, time: i64) -> Result<()> {
+        self.send(Event::Truncate(self.tables[table].name.clone(), version, Stamp { time, ..Stamp::default() })).await
     }
 
     /// Takes where each lane will go on from.

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{cuts, keyed};
-use crate::change::Checkpoint;
+use crate::change::{Checkpoint, Upstream};
 use crate::error::Result;
 use crate::queue::control::Place;
 
 pub const FORMAT: u32 = 1;
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Position {
     pub format: u32,
     /// Tells apart checkpoints at one place.
@@ -18,6 +18,8 @@ pub struct Position {
     pub at: Place,
     /// When the last change that is applied was made or published, in milliseconds since 1970.
     pub as_of: Option<i64>,
+    #[serde(default)]
+    pub upstream: Upstream,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,12 @@
 //! Sets a checkpoint beside the server's log: is it the same history, and is the rest of it still there?
 
-use super::binlog::{Event, Feed, Request};
+use super::binlog::{Event, Feed, Meaning, Name, Request};
 use super::control::{Control, LogFile, gtids, in_time};
 use super::gtids::Gtids;
 use super::place::{Offset, Place, State};
 use crate::client::mysql::{Flavor, Params};
-use crate::error::{Error, Result};
-use crate::source::plan::START_OVER;
+use crate::error::{Error, Fault, Result};
+use crate::source::plan::{self, START_OVER};
 use crate::source::state::{Place as _, Step};
 
 /// The transactions that a server has. MariaDB lists the last of each server in each domain.
@@ -66,7 +66,7 @@ fn inherit(state: &mut State, server: &str) {
 pub async fn resume(control: &mut Control, params: &Params, state: &mut State) -> Result<Option<Error>> {
     let (executed, files) = (Executed::read(control).await?, control.log_files().await?);
     let server = control.identity.server.clone();
-    let gap = |cause: &str| Ok(Some(Error::stop(cause, START_OVER)));
+    let gap = |cause: &str| Ok(Some(plan::gap(cause)));
     if !is_heir(&server, &executed, state) {
         return gap("this server lacks transactions that the pipeline has read from another");
     }
@@ -132,7 +132,8 @@ pub async fn start_of(control: &mut Control, files: &[LogFile], place: &Place) -
     let request = match (control.identity.flavor, &place.gtids, files.first()) {
         (Flavor::MySql, Some(_), _) if control.value("SELECT @@gtid_mode").await? != "ON" => {
             let remedy = format!("turn gtid_mode on again; if anything was written meanwhile, {START_OVER}");
-            return Ok(Err(Error::stop("the pipeline's position is a set of GTIDs, and gtid_mode is not ON", remedy)));
+            return Ok(Err(Error::stop("the pipeline's position is a set of GTIDs, and gtid_mode is not ON", remedy)
+                .with_fault(Fault::Gap)));
         }
         (Flavor::MySql, Some(read), _) => {
             let purged = gtids(&control.value("SELECT @@global.gtid_purged").await?)?;
@@ -148,7 +149,9 @@ pub async fn start_of(control: &mut Control, files: &[LogFile], place: &Place) -
         _ => by_offset,
     };
     let remedy = format!("keep logs for longer (binlog_expire_logs_seconds); then {START_OVER}");
-    Ok(request.ok_or_else(|| Error::stop(format!("the source has purged its log after {place}"), remedy)))
+    Ok(request.ok_or_else(|| {
+        Error::stop(format!("the source has purged its log after {place}"), remedy).with_fault(Fault::Gap)
+    }))
 }
 
 /// A file's number, and the time at which it was begun.
@@ -175,6 +178,44 @@ pub async fn lag_seconds(params: &Params, state: &State) -> Result<Option<f64>> 
     let written = f64::from(written.await?);
     let now = control.value("SELECT unix_timestamp()").await?.parse::<f64>().ok();
     Ok(now.map(|now| if is_behind { (now - written).max(0.0) } else { 0.0 }))
+}
+
+/// Whether the log between two places has rows of the chosen tables, or a statement that may have changed any.
+pub async fn has_changes(
+    control: &mut Control,
+    params: &Params,
+    from: &Place,
+    until: Offset,
+    is_chosen: impl Fn(&str, &str) -> bool,
+) -> Result<bool> {
+    let files = control.log_files().await?;
+    let (request, mut has_changes) = (start_of(control, &files, from).await??, false);
+    let peeking = peek(params, control.identity.flavor, request, |event, offset| {
+        has_changes = offset <= until
+            && match event {
+                Event::TableMap(map) => {
+                    is_chosen(&String::from_utf8_lossy(map.database), &String::from_utf8_lossy(map.table))
+                }
+                Event::Query(query) => match Meaning::of(&String::from_utf8_lossy(&query.text), query.sql_mode) {
+                    Meaning::Redefine(names) => names.iter().any(|name| is_named(name, query.database, &is_chosen)),
+                    Meaning::Truncate(name) => is_named(&name, query.database, &is_chosen),
+                    meaning => {
+                        matches!(meaning, Meaning::XaCommit(_) | Meaning::DropDatabase(_) | Meaning::Write { .. })
+                    }
+                },
+                Event::Payload => true,
+                _ => false,
+            };
+        has_changes || offset >= until
+    });
+    peeking.await.map(|_| has_changes)
+}
+
+fn is_named(name: &Name, session_database: &[u8], is_chosen: impl Fn(&str, &str) -> bool) -> bool {
+    is_chosen(
+        &if name.database.is_empty() { String::from_utf8_lossy(session_database) } else { (&name.database).into() },
+        &name.table,
+    )
 }
 
 /// The time of the first event that is wanted.

@@ -8,9 +8,11 @@
 mod binlog;
 mod catalog;
 mod control;
+mod ddl;
 mod gtids;
 mod history;
 mod input;
+mod original;
 mod place;
 mod preflight;
 mod reader;
@@ -35,7 +37,8 @@ use super::{CopyOptions, SnapshotMode};
 use crate::change::{Checkpoint, TablePatterns};
 use crate::client::mysql::Params;
 use crate::error::{Error, Result};
-use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey};
+use crate::pipeline::audit::Original;
+use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms, Timing};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -74,7 +77,13 @@ impl SourceConnector for MySqlConnector {
     async fn connect(&self) -> Result<Box<dyn Source>> {
         let mut control = Control::open(&self.0.params).await?;
         let executed = Executed::read(&mut control).await?;
-        Ok(Box::new(Server { options: self.0.clone(), control, executed }))
+        Ok(Box::new(Server {
+            options: self.0.clone(),
+            control,
+            executed,
+            patterns: self.0.patterns.clone(),
+            timing: Timing::default(),
+        }))
     }
 }
 
@@ -83,6 +92,9 @@ struct Server {
     control: Control,
     /// As of the moment of connecting.
     executed: Executed,
+    /// These two are the session's.
+    patterns: TablePatterns,
+    timing: Timing,
 }
 
 #[async_trait]
@@ -102,8 +114,17 @@ impl Source for Server {
         }
     }
 
-    async fn survey(self: Box<Self>, pipeline: &Record) -> Result<Survey> {
-        reader::survey(*self, pipeline).await
+    async fn survey(mut self: Box<Self>, pipeline: &Record, terms: &Terms) -> Result<Survey> {
+        (self.patterns, self.timing) = (self.patterns.without(&terms.left_out), terms.timing.clone());
+        reader::survey(*self, pipeline, terms).await
+    }
+
+    async fn original(self: Box<Self>, pipeline: Option<&Record>) -> Result<Box<dyn Original>> {
+        original::open(*self, pipeline).await
+    }
+
+    async fn abandon_slot(&self, name: &str) -> Result<()> {
+        self.remove_slot(name).await.map(drop)
     }
 
     async fn slots(&self, _: Option<&str>) -> Result<Vec<Slot>> {

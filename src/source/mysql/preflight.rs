@@ -34,14 +34,15 @@ pub async fn check(server: &mut Server, state: &mut State, catalog: &Catalog, fi
         return Ok(());
     }
     if state.position.at.is_none() {
-        let server = control.identity.server.clone();
-        state.edit().log = Some(Log { server, generation: 0, witness: None, replicated: None, is_established: false });
+        let (server, generation) =
+            (control.identity.server.clone(), state.detail().log.as_ref().map_or(0, |log| log.generation));
+        state.edit().log = Some(Log { server, generation, witness: None, replicated: None, is_established: false });
     }
     let (settings, grants) = (control.settings(SETTINGS).await?, control.grants().await?);
     let is = |name: &str, value: &str| settings.get(name).is_some_and(|found| found == value);
     check_settings(&settings, flavor, findings);
     let has_gtids = state.position.at.as_ref().map_or(is("gtid_mode", "ON"), |at| at.gtids.is_some());
-    if options.copy.mode == SnapshotMode::Initial || state.position.at.is_some() {
+    if options.copy.mode == SnapshotMode::Initial || state.has_run() {
         check_locks(catalog, state, Locks::needed(control, has_gtids).await?, &grants, findings);
     }
     if !is("log_bin", "ON") {
@@ -70,7 +71,7 @@ pub async fn check(server: &mut Server, state: &mut State, catalog: &Catalog, fi
         }
         Err(error) => return Err(error),
     };
-    if let Some(start) = options.start.as_ref().filter(|_| state.position.at.is_none()) {
+    if let Some(start) = options.start.as_ref().filter(|_| !state.has_run()) {
         let is_past_end = |place: &Place| {
             files.iter().any(|file| place.offset.is_some_and(|at| at.file == file.end.file && at > file.end))
         };

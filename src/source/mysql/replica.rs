@@ -4,7 +4,7 @@ use super::control::{Control, gtids};
 use super::history::Executed;
 use super::place::State;
 use crate::client::mysql::Flavor;
-use crate::error::{Fault, Findings, Result};
+use crate::error::{Error, Fault, Findings, Result};
 use crate::source::plan::START_OVER;
 
 const CAUSE: &str = "what it replicates is missing from its log";
@@ -34,8 +34,9 @@ pub async fn check(control: &mut Control, state: &State, findings: &mut Findings
         {
             // Once the setting is on, a transaction that it logged says nothing of those before.
             if !is_unlogged || !logged.includes(&gtids(last)?) {
-                findings
-                    .problem(format!("the source has been a replica, and its log may lack some of {last}"), &remedy);
+                let gap =
+                    Error::stop(format!("the source has been a replica, and its log may lack some of {last}"), &remedy);
+                findings.problems.push(gap.with_fault(Fault::Gap));
             }
         }
     }

@@ -5,9 +5,9 @@
 //! exported, whose position is exact, and every look at the catalog records which commits it saw.
 
 mod catalog;
-mod cell;
 mod fingerprint;
 mod lsn;
+mod original;
 mod preflight;
 mod publication;
 mod reader;
@@ -29,7 +29,8 @@ use super::{CopyOptions, SnapshotMode};
 use crate::change::{Checkpoint, TablePatterns};
 use crate::client::postgres::{Identity, Params, classify, connect, identify};
 use crate::error::Result;
-use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey};
+use crate::pipeline::audit::Original;
+use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms, Timing};
 
 pub struct PostgresOptions {
     pub params: Params,
@@ -60,7 +61,14 @@ impl SourceConnector for PostgresConnector {
     async fn connect(&self) -> Result<Box<dyn Source>> {
         let (client, params) = open(&self.0.params).await?;
         let identity = identify(&client).await?;
-        Ok(Box::new(Server { options: self.0.clone(), client: Arc::new(client), params, identity }))
+        Ok(Box::new(Server {
+            options: self.0.clone(),
+            client: Arc::new(client),
+            params,
+            identity,
+            patterns: self.0.patterns.clone(),
+            timing: Timing::default(),
+        }))
     }
 }
 
@@ -80,6 +88,9 @@ struct Server {
     /// They lead to this very server, where the URL names several.
     params: Params,
     identity: Identity,
+    /// These two are the session's.
+    patterns: TablePatterns,
+    timing: Timing,
 }
 
 #[async_trait]
@@ -88,8 +99,17 @@ impl Source for Server {
         Origin { identity: self.identity.database.clone(), address: self.options.params.address() }
     }
 
-    async fn survey(self: Box<Self>, pipeline: &Record) -> Result<Survey> {
-        reader::survey(*self, pipeline).await
+    async fn survey(mut self: Box<Self>, pipeline: &Record, terms: &Terms) -> Result<Survey> {
+        (self.patterns, self.timing) = (self.patterns.without(&terms.left_out), terms.timing.clone());
+        reader::survey(*self, pipeline, terms).await
+    }
+
+    async fn original(self: Box<Self>, pipeline: Option<&Record>) -> Result<Box<dyn Original>> {
+        original::open(*self, pipeline).await
+    }
+
+    async fn abandon_slot(&self, name: &str) -> Result<()> {
+        slot::remove(&self.client, name, slot::IfActive::EndIt).await.map(drop)
     }
 
     async fn slots(&self, also: Option<&str>) -> Result<Vec<Slot>> {

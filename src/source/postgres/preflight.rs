@@ -11,8 +11,10 @@ use crate::client::postgres::Identity;
 use crate::error::{Error, Fault, Findings, Result};
 use crate::pipeline::PipelineId;
 use crate::source::SnapshotMode;
-pub use crate::source::plan::START_OVER;
+use crate::source::plan;
 use crate::sql::identifier;
+
+const DROP_FIRST: &str = "run `logwake drop --yes` on the pipeline, and then run it with --set target.existing=replace";
 
 #[derive(Deserialize)]
 struct Settings {
@@ -44,7 +46,7 @@ pub async fn choose_log(server: &Server, id: &PipelineId, state: &mut State, fin
                 if given.as_ref().is_some_and(|given| *given != stored.name) {
                     findings.problem(
                         format!("the pipeline uses the {setting} {}, and source.{setting} names another", stored.name),
-                        START_OVER,
+                        DROP_FIRST,
                     );
                 }
             }
@@ -62,6 +64,12 @@ pub async fn choose_log(server: &Server, id: &PipelineId, state: &mut State, fin
             state.edit().log =
                 Some(Log { system, timeline: 0, generation: 0, slot, publication, is_established: false });
         }
+    }
+    // Somebody else's slot that is gone, logwake can only make anew.
+    if let Some(log) = state.detail().log.as_ref().filter(|_| state.has_run() && state.position.at.is_none())
+        && slot::find(&server.client, &log.slot.name).await?.is_none()
+    {
+        state.edit().log.iter_mut().for_each(|log| log.slot.made_by_logwake = true);
     }
     Ok(())
 }
@@ -84,11 +92,12 @@ pub async fn check(server: &Server, state: &mut State, catalog: &Catalog, findin
     let slot = slot::find(&server.client, &log.slot.name).await?;
     match state.position.floor {
         Some(floor) => findings.problems.extend(gap(&log.slot.name, slot.as_ref(), floor)),
-        None => check_first_start(server, &log, slot.as_ref(), &settings, findings),
+        None => check_first_start(server, &log, slot.as_ref(), &settings, state, findings),
     }
     if state.position.at.is_some_and(|lsn| lsn > settings.end) && !settings.is_standby {
         findings
-            .problem("the source's log ends before the checkpoint, so it was restored to an earlier time", START_OVER);
+            .problems
+            .push(plan::gap("the source's log ends before the checkpoint, so it was restored to an earlier time"));
     }
     match Replication::connect(&server.params).await {
         Ok(mut connection) => {
@@ -119,7 +128,7 @@ pub fn gap(name: &str, slot: Option<&SlotInfo>, floor: Lsn) -> Option<Error> {
             slot.confirmed.unwrap_or_default()
         ),
     };
-    Some(Error::stop(format!("{cause}; changes since {floor} can't be read"), START_OVER))
+    Some(plan::gap(format!("{cause}; changes since {floor} can't be read")))
 }
 
 fn check_server(settings: &Settings, findings: &mut Findings) {
@@ -160,7 +169,9 @@ fn check_release(Identity { version, minor_version, .. }: &Identity, findings: &
 fn check_publication(log: &Log, state: &State, catalog: &Catalog, settings: &Settings, findings: &mut Findings) {
     let name = identifier(&log.publication.name);
     match &catalog.publication {
-        None if state.position.at.is_some() => findings.problem(format!("the publication {name} is gone"), START_OVER),
+        None if state.position.at.is_some() => {
+            findings.problems.push(plan::gap(format!("the publication {name} is gone")))
+        }
         None if !log.publication.made_by_logwake => findings.problem(
             format!("the publication {name} doesn't exist"),
             format!(
@@ -187,19 +198,25 @@ fn check_first_start(
     log: &Log,
     slot: Option<&SlotInfo>,
     settings: &Settings,
+    state: &State,
     findings: &mut Findings,
 ) {
     let (options, name) = (&server.options, &log.slot.name);
+    let copies = options.copy.mode == SnapshotMode::Initial || state.has_run();
     let given = slot.filter(|_| !log.slot.made_by_logwake);
-    if !settings.has_free_slot && (slot.is_none() || given.is_some() && options.copy.mode == SnapshotMode::Initial) {
+    if !settings.has_free_slot && (slot.is_none() || given.is_some() && copies) {
         findings.problem(
             "every replication slot is taken",
             "drop one that is unused, or raise max_replication_slots and restart the server",
         );
     }
-    let make_another = "name another in source.slot, or leave that unset";
+    let make_another = if state.has_run() {
+        "drop it with `logwake drop SOURCE --slot NAME --yes`"
+    } else {
+        "name another in source.slot, or leave that unset"
+    };
     match given {
-        None if !log.slot.made_by_logwake => findings.problem(format!("the slot {name} is gone"), START_OVER),
+        None if !log.slot.made_by_logwake => findings.problem(format!("the slot {name} is gone"), DROP_FIRST),
         Some(slot) if !slot.is_suitable || slot.is_lost => {
             findings.problem(
                 format!("the slot {name} is not a valid pgoutput slot of this database, without two-phase decoding"),
@@ -209,15 +226,17 @@ fn check_first_start(
         Some(slot) if slot.active => {
             findings.problem(format!("another process reads the slot {name}"), format!("stop it, or {make_another}"))
         }
-        Some(_) if options.copy.mode == SnapshotMode::Never && log.publication.made_by_logwake => findings.problem(
+        Some(_) if !copies && log.publication.made_by_logwake => findings.problem(
             format!("the slot {name} can be read only through a publication that is older than its position"),
             "name that publication in source.publication",
         ),
         _ => {}
     }
     let earliest = given.and_then(|slot| slot.confirmed);
-    if let Some(start) =
-        options.start.filter(|&start| earliest.is_none_or(|earliest| start < earliest) || start > settings.end)
+    if let Some(start) = options
+        .start
+        .filter(|_| !copies)
+        .filter(|&start| earliest.is_none_or(|earliest| start < earliest) || start > settings.end)
     {
         findings.problem(
             format!("no slot has kept the log from source.start, {start}"),
@@ -259,12 +278,9 @@ async fn follow_timeline(
             .lines()
             .find_map(|line| line.strip_prefix(&format!("{stored}\t"))?.split('\t').next()?.parse::<Lsn>().ok());
         if fork.is_none_or(|fork| fork < state.furthest()) {
-            findings.problem(
-                format!(
-                    "the source is on timeline {timeline}, which lacks commits of timeline {stored} that the target has"
-                ),
-                START_OVER,
-            );
+            findings.problems.push(plan::gap(format!(
+                "the source is on timeline {timeline}, which lacks commits of timeline {stored} that the target has"
+            )));
         }
     }
     if let Some(log) = &mut state.edit().log {

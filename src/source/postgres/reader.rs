@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use tracing::{info, warn};
 
-use super::catalog::{Catalog, Refused, SourceTable};
+use super::catalog::Catalog;
 use super::slot::{self, Exported, IfActive, NewSlot};
 use super::snapshot::Copier;
 use super::state::{Log, State};
@@ -16,8 +16,10 @@ use super::stream::Stream;
 use super::{Lsn, Server, now, preflight, publication};
 use crate::client::postgres::{classify, query_text};
 use crate::error::{Error, Fault, Findings, Result, all_clear};
-use crate::pipeline::{Ending, Holdings, Outlet, Reader, Record, Stage, Survey, Until};
+use crate::pipeline::{Ending, Holdings, Outlet, Reader, Record, Stage, Survey, Terms, Until, Wants};
+use crate::source::course::turns;
 use crate::source::ledger::Ledger;
+use crate::source::plan::excused_gaps;
 use crate::source::{Goal, Next, SnapshotMode};
 
 const WATCH_EVERY: Duration = Duration::from_secs(5);
@@ -27,35 +29,42 @@ const WATCH_DUTY: u32 = 100;
 const STREAM_TURN: Duration = Duration::from_secs(2);
 const LIVENESS_POLL: Duration = Duration::from_millis(500);
 
-pub async fn survey(mut server: Server, pipeline: &Record) -> Result<Survey> {
+pub async fn survey(mut server: Server, pipeline: &Record, terms: &Terms) -> Result<Survey> {
     let mut state = pipeline.checkpoint.as_ref().map(State::read).transpose()?.unwrap_or_default();
     let mut findings = Findings::default();
     preflight::choose_log(&server, &pipeline.id, &mut state, &mut findings).await?;
     let mut catalog = Catalog::read(&server, &state).await?;
     preflight::check(&server, &mut state, &catalog, &mut findings).await?;
     findings.absorb(std::mem::take(&mut catalog.findings));
-    findings.warnings.extend(catalog.plan(&server, &state, &Holdings::new()).refusals);
+    findings.warnings.extend(catalog.plan(&state, &Holdings::new()).refusals);
     // The id goes first, since the server cuts a long name short.
     server.params.application_name = match server.params.application_name.as_str() {
         "logwake" => format!("logwake {}", pipeline.id),
         given => format!("logwake {} {given}", pipeline.id),
     };
-    let offer = catalog.offer(&server);
-    Ok(Survey { offer, findings, reader: Box::new(Surveyed { server, state, catalog, holdings: Holdings::new() }) })
+    let (offer, is_behind, gaps) =
+        (catalog.offer(&server), !turns(&catalog.courses).is_empty(), excused_gaps(terms, &mut findings));
+    Ok(Survey {
+        offer,
+        is_behind,
+        findings,
+        reader: Box::new(Surveyed { server, state, catalog, gaps, holdings: Holdings::new() }),
+    })
 }
 
 struct Surveyed {
     server: Server,
     state: State,
     catalog: Catalog,
+    gaps: Vec<Error>,
     holdings: Holdings,
 }
 
 #[async_trait]
 impl Reader for Surveyed {
-    fn plan(&mut self, holdings: Holdings) -> Vec<Error> {
+    fn plan(&mut self, holdings: Holdings, _: Wants) -> Vec<Error> {
         self.holdings = holdings;
-        self.catalog.plan(&self.server, &self.state, &self.holdings).problems
+        self.catalog.plan(&self.state, &self.holdings).problems
     }
 
     async fn stand_down(self: Box<Self>) -> Result<()> {
@@ -90,15 +99,12 @@ impl Surveyed {
             return Ok(Next::GoOn);
         }
         if let Err(error) = publication::change(&self.server.client, &changes).await {
-            let is_new = |table: &mut SourceTable| {
-                self.state.detail().tables.iter().all(|known| known.name != table.schema.name)
-            };
-            let put_off = |table: SourceTable| Refused {
-                name: table.schema.name.clone(),
-                problems: vec![error.clone()],
-                to_unpublish: Vec::new(),
-            };
-            self.catalog.refused.extend(self.catalog.tables.extract_if(.., is_new).map(put_off));
+            // A table may have been renamed or dropped since the survey.
+            let now = Catalog::read(&self.server, &self.state).await?;
+            if publication::statements(&self.server, &log.publication, &now) != changes {
+                return Ok(Next::Resurvey);
+            }
+            self.catalog.put_off_new(&error);
             if error.fault != Fault::Passing
                 || !log.is_established
                 || !publication::statements(&self.server, &log.publication, &self.catalog).is_empty()
@@ -113,8 +119,23 @@ impl Surveyed {
         Ok(if self.catalog.offer(&self.server) == surveyed { Next::GoOn } else { Next::Resurvey })
     }
 
+    async fn start_over(mut self, outlet: Outlet) -> Result<Ending> {
+        warn!("starting over from the source's present state: {}", self.gaps[0].cause);
+        self.state.start_over();
+        if let Some(log) = &mut self.state.edit().log {
+            (log.generation, log.is_established) = (log.generation + 1, false);
+            if log.slot.made_by_logwake {
+                slot::remove(&self.server.client, &log.slot.name, IfActive::Refuse).await?;
+            }
+        }
+        Ledger::new(self.state, outlet).commit().await.map(|()| Ending::Resurvey)
+    }
+
     async fn deliver(mut self, outlet: Outlet, until: Until) -> Result<Ending> {
         slot::end_earlier_sessions(&self.server).await?;
+        if !self.gaps.is_empty() {
+            return self.start_over(outlet).await;
+        }
         let log = self.state.detail().log.clone();
         if let Some(log) = &log {
             if self.state.position.at.is_none() {
@@ -127,10 +148,19 @@ impl Surveyed {
                 return Ok(Ending::Resurvey);
             }
         }
-        let Self { server, mut state, catalog, holdings } = self;
-        catalog.plan(&server, &state, &holdings).carry_out(&mut state)?;
-        let mut reading =
-            Reading { server, catalog, ledger: Ledger::new(state, outlet), next_watch: Instant::now() + WATCH_EVERY };
+        let Self { server, mut state, catalog, holdings, .. } = self;
+        catalog.plan(&state, &holdings).carry_out(&mut state)?;
+        let mut reading = Reading {
+            server,
+            catalog,
+            ledger: Ledger::new(state, outlet),
+            next_watch: Instant::now() + WATCH_EVERY,
+            turn_at: None,
+        };
+        if reading.ledger.has_overtaken(&reading.catalog.courses) {
+            return reading.ledger.commit().await.map(|()| Ending::Resurvey);
+        }
+        reading.time_turns().await?;
         let next = match &log {
             Some(log) => reading.replicate(log, until).await?,
             None => reading.copy_once().await?,
@@ -145,18 +175,36 @@ pub struct Reading {
     pub catalog: Catalog,
     pub ledger: Ledger<Lsn>,
     pub next_watch: Instant,
+    /// While tables are behind: a place that is past every change under their old shapes.
+    pub turn_at: Option<Lsn>,
 }
 
 impl Reading {
+    async fn time_turns(&mut self) -> Result<()> {
+        let is_behind = !turns(&self.catalog.courses).is_empty();
+        self.turn_at = if is_behind { Some(slot::horizon(&self.server.client).await?) } else { None };
+        Ok(())
+    }
+
+    /// In microseconds since 1970.
+    async fn time(&self) -> Result<i64> {
+        super::catalog::json_row(
+            &self.server.client,
+            "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8::text",
+            &[],
+        )
+        .await
+    }
+
     async fn copy_once(&mut self) -> Result<Next> {
-        let client = &self.server.client;
+        let (client, time) = (&self.server.client, self.time().await?);
         let exported =
             query_text(client, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_export_snapshot()").await?;
         let name =
             exported.concat().pop().flatten().ok_or_else(|| Error::unexpected("the server exported no snapshot"))?;
         let copier = Copier::import(&self.server, &name).await?;
         client.batch_execute("COMMIT").await.map_err(classify)?;
-        if self.copy(copier, Lsn(0), None).await? == Next::Resurvey
+        if self.copy(copier, (Lsn(0), time), None).await? == Next::Resurvey
             || self.watch().await? == Next::Resurvey
             || self.ledger.state.needs_copy()
         {
@@ -170,7 +218,7 @@ impl Reading {
             Until::Stopped => Goal::Forever,
             Until::CaughtUp => Goal::Reach(slot::horizon(&self.server.client).await?),
         };
-        let mut stream = None;
+        let (mut stream, time) = (None, self.time().await?);
         let exported = match self.take_position(log).await {
             // An open transaction holds up the copy. The live tables get as much time as that wait took.
             Err(error) if error.fault == Fault::Passing && log.is_established => {
@@ -183,7 +231,7 @@ impl Reading {
         if let Some(exported) = exported {
             let (copier, at) = (Copier::import(&self.server, &exported.name).await?, exported.at);
             exported.close().await;
-            if self.copy(copier, at, log.is_established.then_some(&mut stream)).await? == Next::Resurvey {
+            if self.copy(copier, (at, time), log.is_established.then_some(&mut stream)).await? == Next::Resurvey {
                 return Ok(Next::Resurvey);
             }
         }
@@ -206,7 +254,10 @@ impl Reading {
             self.ledger.outlet.progress.enter(Stage::Streaming);
         }
         info!("streaming from {}", self.ledger.at());
-        if stream.run(self, goal).await? == Next::Resurvey || self.watch().await? == Next::Resurvey {
+        if stream.run(self, goal).await? == Next::Resurvey
+            || self.watch().await? == Next::Resurvey
+            || self.turn_at.is_some()
+        {
             return Ok(Next::Resurvey);
         }
         if self.ledger.state.is_edited() {
@@ -214,7 +265,7 @@ impl Reading {
         }
         self.ledger.wait_until_durable().await?;
         stream.close().await;
-        all_clear(&self.catalog.plan(&self.server, &self.ledger.state, &Holdings::new()).refusals).map(|()| Next::GoOn)
+        all_clear(&self.catalog.plan(&self.ledger.state, &Holdings::new()).refusals).map(|()| Next::GoOn)
     }
 
     /// Gives the stream its start if it has none, and gives a snapshot if a table must be copied.
@@ -226,7 +277,7 @@ impl Reading {
             }
             return slot::create(server, NewSlot::Temporary).await.map(Some);
         }
-        let wants_copy = server.options.copy.mode != SnapshotMode::Never;
+        let wants_copy = server.options.copy.mode != SnapshotMode::Never || state.has_run();
         if slot::is_generated_name(&log.slot.name) && log.slot.made_by_logwake {
             // One that is there was made just before a crash, and its snapshot went with that process.
             slot::remove(&server.client, &log.slot.name, IfActive::EndIt).await?;
@@ -256,12 +307,17 @@ impl Reading {
     }
 
     /// With a `stream`, the tables that are live get their changes between the waves.
-    async fn copy(&mut self, mut copier: Copier, at: Lsn, mut stream: Option<&mut Option<Stream>>) -> Result<Next> {
+    async fn copy(
+        &mut self,
+        mut copier: Copier,
+        (at, time): (Lsn, i64),
+        mut stream: Option<&mut Option<Stream>>,
+    ) -> Result<Next> {
         let copying = async {
             if self.watch().await? == Next::Resurvey {
                 return Ok(Next::Resurvey);
             }
-            self.ledger.begin_copies(&at).await?;
+            self.ledger.begin_copies(&at, time).await?;
             copier.plan(self).await?;
             while !copier.is_done() {
                 copier.wave(self).await?;
@@ -301,7 +357,7 @@ impl Reading {
         self.next_watch = Instant::now() + WATCH_EVERY.max(started.elapsed() * WATCH_DUTY);
         let mut is_same = catalog.offer(&self.server) == self.catalog.offer(&self.server);
         if let Some(log) = &state.detail().log {
-            let next = catalog.plan(&self.server, state, &Holdings::new());
+            let next = catalog.plan(state, &Holdings::new());
             is_same &= next.continues(state)
                 && catalog.publication.as_ref().is_some_and(|publication| publication.has_every_action)
                 && publication::statements(&self.server, &log.publication, &catalog).is_empty();
@@ -312,7 +368,11 @@ impl Reading {
         if !is_same {
             return Ok(Next::Resurvey);
         }
+        let has_other_turns = turns(&catalog.courses) != turns(&self.catalog.courses);
         self.catalog = catalog;
+        if has_other_turns {
+            self.time_turns().await?;
+        }
         Ok(Next::GoOn)
     }
 }

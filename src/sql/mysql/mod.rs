@@ -6,7 +6,7 @@ mod types;
 
 pub use types::SqlType;
 
-use super::{Case, Ddl, Dialect, Joins, KeyIndex, TargetColumn, Twins, joined, list};
+use super::{Alters, Case, Ddl, Dialect, Joins, KeyIndex, TargetColumn, Twins, joined, list};
 use crate::change::Kind;
 
 /// Under these, two texts are equal only if their bytes are, trailing spaces too.
@@ -35,12 +35,16 @@ const fn mysql(table_case: Case) -> Dialect {
         same_type: |one, other| SqlType::parse(one) == SqlType::parse(other),
         is_text: |sql_type| SqlType::parse(sql_type).is_varying_text(),
         widens: types::widens,
+        capacity: |sql_type| types::SqlType::parse(sql_type).capacity(),
+        respells: |column, _| column.sql_type == "json",
         limit: limits::in_mysql,
         cast: |_, cell| cell.to_owned(),
         key_index: KeyIndex::AtCreation,
         key_clause: sizing::key_clause,
         table_options: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin",
         ddl: Ddl::CommitsItself,
+        alters: Alters::Together,
+        moves_tables: false,
         joins: Joins::Straight,
         twins: Twins::ByBytes(checksum),
         same_row,

@@ -80,12 +80,12 @@ fn shrink_row(layout: &mut Layout, room: u64, cost: impl Fn(Option<u64>) -> u64)
 }
 
 /// A key that is too long for a primary key gets an index on its start, which can't be unique.
-pub fn key_clause(layout: &Layout) -> String {
+pub fn key_clause(layout: &Layout) -> Option<String> {
     let total: Option<u64> = layout.key_columns().map(bytes).sum();
-    if layout.key.len() <= KEY_PARTS && total.is_some_and(|total| total <= KEY_BYTES) {
+    if layout.tail.is_none() && layout.key.len() <= KEY_PARTS && total.is_some_and(|total| total <= KEY_BYTES) {
         return layout.primary_key();
     }
-    let share = KEY_BYTES / layout.key.len().clamp(4, KEY_PARTS) as u64;
+    let share = KEY_BYTES / layout.indexed().count().clamp(4, KEY_PARTS) as u64;
     let part = |column: &TargetColumn| {
         let (name, sql_type) = (identifier(&column.name), SqlType::parse(&column.sql_type));
         match bytes(column) {
@@ -93,5 +93,5 @@ pub fn key_clause(layout: &Layout) -> String {
             _ => format!("{name}({})", share.min(sql_type.lob_bytes().unwrap_or(share)) / unit(sql_type)),
         }
     };
-    format!("KEY ({})", list(layout.key_columns().take(KEY_PARTS).map(part)))
+    Some(format!("KEY ({})", list(layout.indexed().take(KEY_PARTS).map(part))))
 }

@@ -71,6 +71,14 @@ impl<'a> SqlType<'a> {
         Some((1 << bits) - 1)
     }
 
+    pub fn capacity(self) -> u64 {
+        match self.name {
+            "char" | "varchar" => self.size() * 4,
+            "binary" | "varbinary" => self.size(),
+            _ => self.lob_bytes().unwrap_or(u64::MAX),
+        }
+    }
+
     /// `char` is not, since it drops trailing spaces unasked.
     pub fn is_varying_text(self) -> bool {
         self.name == "varchar" || self.name.ends_with("text")

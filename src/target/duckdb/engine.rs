@@ -37,9 +37,7 @@ impl Engine {
 
     pub async fn execute_staged(&self, sql: String, batches: Vec<RecordBatch>) -> Result<u64> {
         self.call(move |connection| {
-            let options =
-                [(OptionStatement::Temporary, "true".into()), (OptionStatement::IngestMode, IngestMode::Create.into())];
-            ingest(connection, STAGE, options, batches)?;
+            stage(connection, batches)?;
             let affected = execute(connection, &sql)?;
             execute(connection, &format!("DROP TABLE temp.{STAGE}"))?;
             Ok(affected)
@@ -77,6 +75,23 @@ impl Engine {
         .await
     }
 
+    /// `take` runs off the async threads.
+    pub async fn stream(
+        &self,
+        sql: String,
+        staged: Option<Vec<RecordBatch>>,
+        take: impl Fn(RecordBatch) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.call(move |connection| {
+            stage(connection, staged.unwrap_or_default())?;
+            let mut statement = connection.new_statement().map_err(classify)?;
+            statement.set_sql_query(sql).map_err(classify)?;
+            statement.execute().map_err(classify)?.try_for_each(|batch| take(batch?))?;
+            execute(connection, &format!("DROP TABLE IF EXISTS temp.{STAGE}")).map(drop)
+        })
+        .await
+    }
+
     async fn call<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut ManagedConnection) -> Result<T> + Send + 'static,
@@ -92,6 +107,12 @@ fn execute(connection: &mut ManagedConnection, sql: &str) -> Result<u64> {
     statement.set_sql_query(sql).map_err(classify)?;
     let affected = statement.execute_update().map_err(classify)?;
     Ok(affected.and_then(|rows| rows.try_into().ok()).unwrap_or(0))
+}
+
+fn stage(connection: &mut ManagedConnection, batches: Vec<RecordBatch>) -> Result<()> {
+    let options =
+        [(OptionStatement::Temporary, "true".into()), (OptionStatement::IngestMode, IngestMode::Create.into())];
+    ingest(connection, STAGE, options, batches)
 }
 
 fn ingest(
@@ -142,7 +163,10 @@ fn classify(error: AdbcError) -> Error {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.message.contains(phrase));
     if says(&["No space left", "TransactionContext Error: Conflict"]) {
         Error::passing(cause)
-    } else if says(&["Constraint Error", "Conversion Error", "Invalid Input Error", "Out of Range Error"]) {
+    } else if says(&["Constraint Error", "Conversion Error", "Invalid Input Error", "Out of Range Error"])
+        // An appender's errors lack their class.
+        || says(&["constraint failed", "constraint violation", "violates"])
+    {
         Error::new(Fault::Rejected, cause)
     } else if says(&["Out of Memory Error"]) {
         Error::stop(cause, "raise target.properties.memory_limit, and run again")

@@ -6,21 +6,27 @@
 
 mod convert;
 mod engine;
+mod journal;
+mod revert;
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
+use tokio::sync::mpsc;
 
 use self::engine::Engine;
+use self::journal::{Journal, Write};
 use super::file_lock::{DatabaseFile, is_locked, try_lock};
-use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, TextRows, parse_descriptions};
-use crate::change::TableName;
+use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows, parse_descriptions};
+use crate::change::fold::Columns;
+use crate::change::{BadValue, Counter, TableName};
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::Access;
-use crate::sql::duckdb::{DUCKDB, may_fail_cast};
+use crate::pipeline::audit::unread;
+use crate::sql::duckdb::{DUCKDB, may_fail_cast, type_sql};
 use crate::sql::{Dialect, Statements, identifier, literal};
 
 /// DuckDB would name the catalog after the file, and `shop.orders` in `shop.duckdb` would be ambiguous.
@@ -111,7 +117,17 @@ impl Dial for DuckDbDial {
         }
         // Compressing as rows come keeps the source reading. Older libraries lack the setting.
         let _ = engine.execute("SET write_buffer_row_group_count = 1".to_owned()).await;
-        Ok(Box::new(DuckDb { engine, file, access, threads, is_attached: false, in_use: None, claim: None }))
+        Ok(Box::new(DuckDb {
+            engine,
+            file,
+            access,
+            threads,
+            is_attached: false,
+            in_use: None,
+            claim: None,
+            journal: None,
+            left_at: None,
+        }))
     }
 }
 
@@ -124,6 +140,9 @@ struct DuckDb {
     is_attached: bool,
     in_use: Option<File>,
     claim: Option<File>,
+    journal: Option<Journal>,
+    /// When the file had last been written, as it was let go of.
+    left_at: Option<SystemTime>,
 }
 
 impl DuckDb {
@@ -134,6 +153,20 @@ impl DuckDb {
             self.engine.execute(format!("USE {CATALOG}")).await?;
         }
         Ok(&self.engine)
+    }
+
+    async fn write(&mut self, write: Write) -> Result<u64> {
+        self.journal.iter_mut().for_each(|journal| journal.note(&write));
+        write.run(self.attached().await?).await
+    }
+
+    fn written_at(&self) -> Option<SystemTime> {
+        self.file
+            .path()
+            .metadata()
+            .and_then(|about| about.modified())
+            .ok()
+            .filter(|_| !self.file.beside(".wal").exists())
     }
 
     async fn attach(&mut self) -> Result<()> {
@@ -174,6 +207,7 @@ impl DuckDb {
             for statement in ["USE memory".to_owned(), detaching, format!("DETACH {CATALOG}"), working] {
                 self.engine.execute(statement).await?;
             }
+            self.left_at = self.written_at();
         }
         self.in_use = None;
         Ok(())
@@ -230,12 +264,12 @@ impl Driver for DuckDb {
     }
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
-        self.attached().await?.execute(sql.to_owned()).await
+        self.write(Write::Statement(sql.to_owned())).await
     }
 
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64> {
         let batches = convert::record_batches(rows, |index| format!("c{index}"))?;
-        self.attached().await?.execute_staged(sql.to_owned(), batches).await
+        self.write(Write::Staged(sql.to_owned(), batches)).await
     }
 
     async fn insert(&mut self, into: Statements<'_>, fit: Fit, rows: &Rows<'_>) -> Result<u64> {
@@ -243,15 +277,67 @@ impl Driver for DuckDb {
             return self.execute_staged(&into.insert_staged(), rows).await;
         }
         let batches = convert::record_batches(rows, |index| rows.columns[index].name.clone())?;
-        self.attached().await?.append(CATALOG, into.table.clone(), batches).await.map(|()| rows.len())
+        self.write(Write::Append(into.table.clone(), batches)).await.map(|_| rows.len())
+    }
+
+    async fn scan(&mut self, scan: Scan<'_>, rows: mpsc::Sender<Columns>) -> Result<()> {
+        let sql =
+            scan.sql(
+                |column, name| {
+                    if column.is_widened { Scan::narrowed(column, &name, &type_sql(&column.kind)) } else { name }
+                },
+            );
+        let staged =
+            scan.staged.map(|staged| convert::record_batches(staged, |index| format!("c{index}"))).transpose()?;
+        let columns: Vec<_> = scan.columns.iter().map(|&column| column.clone()).collect();
+        let take = move |batch: arrow_array::RecordBatch| {
+            let arrays = columns.iter().zip(batch.columns());
+            let arrays = arrays.map(|(column, array)| {
+                revert::revert(&column.kind, array).map_err(|BadValue| Scan::unreadable(column))
+            });
+            rows.blocking_send(Columns { arrays: arrays.collect::<Result<_>>()?, len: batch.num_rows() })
+                .map_err(|_| unread())
+        };
+        self.attached().await?.stream(sql, staged, take).await
+    }
+
+    /// A sequence of DuckDB's can't be set.
+    async fn counters(&mut self) -> Result<Vec<Counter>> {
+        Ok(Vec::new())
+    }
+
+    async fn set_counter(&mut self, _: &Counter, _: i64) -> Result<()> {
+        Err(Error::unexpected("DuckDB has no counter to set"))
+    }
+
+    async fn savepoint(&mut self, act: Savepoint) -> Result<()> {
+        let journal = self.journal.as_mut().ok_or_else(|| Error::unexpected("a savepoint came unannounced"))?;
+        match act {
+            Savepoint::Set => journal.save(),
+            Savepoint::Release => {}
+            Savepoint::RollBack => journal.roll_back(&self.engine).await?,
+        }
+        Ok(())
+    }
+
+    fn expect_savepoints(&mut self) {
+        self.journal.get_or_insert_default();
+    }
+
+    /// Opening the file to look would lock its readers out.
+    fn is_untouched(&self) -> bool {
+        !self.is_attached && self.left_at.is_some() && self.left_at == self.written_at()
     }
 
     async fn begin(&mut self) -> Result<()> {
+        self.journal.iter_mut().for_each(|journal| *journal = Journal::default());
         self.execute("BEGIN").await.map(drop)
     }
 
     async fn commit(&mut self) -> Result<()> {
-        self.execute("COMMIT").await.map(drop)
+        self.execute("COMMIT").await?;
+        self.journal.iter_mut().for_each(|journal| *journal = Journal::default());
+        Ok(())
     }
 
     async fn pause(&mut self, pause: Pause) -> Result<()> {

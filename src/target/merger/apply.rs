@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use arrow_array::{Int64Array, StringArray};
 
-use super::table::{Contents, Table};
+use super::table::{Contents, Table, folded};
 use super::{Driver, Fit, Rows};
-use crate::change::fold::{Carry, Columns, Patches, Prior, Whole, fold_bag, fold_keyed};
+use crate::change::fold::{Carry, Columns, Landing, Patches, Prior, Remains, Whole, fold_bag, fold_keyed};
 use crate::change::{Batch, Kind, Op, TablePatterns};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
+use crate::pipeline::resync_command;
+use crate::sql::keeping::{DELETED, WriteMode};
 use crate::sql::{TargetColumn, Twins};
 
 impl Table {
@@ -23,14 +25,15 @@ impl Table {
         }
         self.check_width(driver).await?;
         for run in batches.chunk_by(|one, next| one.is_copy() == next.is_copy()) {
-            if run.iter().all(Batch::is_copy) {
-                let part = |batch: &Batch| Columns {
-                    arrays: self.layout.columns.iter().map(|column| batch.columns[column.source].clone()).collect(),
-                    len: batch.ops.len(),
-                };
-                self.insert(driver, run.iter().map(part).collect(), Whole::AfterRemoval).await?;
-            } else if self.layout.key.is_empty() {
+            let (is_bag, mode) = (self.layout.key.is_empty(), self.writing().mode);
+            let is_copy = run.iter().all(Batch::is_copy);
+            if is_copy && mode == WriteMode::Merge || is_bag && mode == WriteMode::Append {
+                self.insert(driver, run.iter().map(|batch| self.written_columns(batch)).collect(), Whole::AfterRemoval)
+                    .await?;
+            } else if is_bag {
                 self.apply_bag(driver, run).await?;
+            } else if matches!(mode, WriteMode::History | WriteMode::Append) {
+                self.apply_trail(driver, run).await?;
             } else {
                 self.key_aside(driver).await?;
                 self.apply_keyed(driver, run).await?;
@@ -46,10 +49,25 @@ impl Table {
     /// Deleting and inserting a row would reset a column that was added since the table was inspected.
     pub async fn check_width(&self, driver: &mut dyn Driver) -> Result<()> {
         let Some(fitted) = self.peculiarities() else { return Ok(()) };
+        let changed = || Error::passing("its columns at the target changed");
         if driver.query(&self.writing().blank_row()).await?.concat().len() != fitted.width {
-            return Err(Error::passing("its columns at the target changed"));
+            return Err(changed());
+        }
+        // Another source may have widened a column. From here on, it has to wait for the commit.
+        if self.share.is_some() && driver.needs_exact_types() && self.find_outline(driver).await? != self.outline {
+            return Err(changed());
         }
         Ok(())
+    }
+
+    pub async fn find_outline(&self, driver: &mut dyn Driver) -> Result<String> {
+        let (found, own) =
+            (driver.describe(std::slice::from_ref(&self.target)).await?, folded(&self.target, self.dialect));
+        Ok(found
+            .iter()
+            .find(|(name, _)| folded(name, self.dialect) == own)
+            .map(|found| found.1.outline())
+            .unwrap_or_default())
     }
 
     async fn apply_keyed(&self, driver: &mut dyn Driver, batches: &[Batch]) -> Result<()> {
@@ -61,10 +79,21 @@ impl Table {
             Some(fitted) if fitted.is_constrained => Carry::Incomplete,
             _ => Carry::Moved,
         };
-        let prior = if self.is_exact() { Prior::Exact } else { Prior::Unknown };
+        let remains = match statements.mode {
+            WriteMode::SoftDelete => Remains::Flagged(self.own_column(DELETED)?.source),
+            _ => Remains::Nothing,
+        };
+        let is_exact = self.is_exact() && !self.state.is_mended && !batches.iter().any(|batch| batch.overlaps_copy);
+        let prior = if is_exact && remains == Remains::Nothing { Prior::Exact } else { Prior::Unknown };
         let whole = if driver.can_overwrite(statements).await? { Whole::Overwrites } else { Whole::AfterRemoval };
-        let folded = fold_keyed(batches, &self.schema.key, &self.sources(), prior, carry, whole)?;
-        let mut missing = folded.orphans as u64;
+        let folded = fold_keyed(batches, &self.schema.key, &self.sources(), Landing { prior, carry, whole, remains })?;
+        let mut missing = 0;
+        // A delete may well find no row to flag, and a flagged row is no origin for an update.
+        let mut unfounded = folded.needed.len as u64;
+        if unfounded > 0 {
+            let keys = self.rows(self.layout.key_columns().collect(), vec![folded.needed]);
+            unfounded = unfounded.saturating_sub(driver.execute_staged(&statements.touch_unflagged(), &keys).await?);
+        }
 
         let mask = self.dialect.own_column("mask", Kind::Text);
         let (carried, carried_masked) = self.patch_rows(folded.carried, &mask);
@@ -90,8 +119,11 @@ impl Table {
             missing += carried.len().saturating_sub(found);
         }
         self.insert(driver, vec![folded.whole], whole).await?;
+        self.check_found(folded.orphans as u64 + if remains == Remains::Nothing { missing } else { unfounded }, batches)
+    }
 
-        // A copy may be newer than a change to it. Then the row's deletion, or its move, is yet to come.
+    /// A copy may be newer than a change to it. Then the row's deletion, or its move, is yet to come.
+    pub fn check_found(&self, missing: u64, batches: &[Batch]) -> Result<()> {
         if missing > 0 && self.state.aside.is_none() && !batches.iter().any(|batch| batch.overlaps_copy) {
             return Err(self.diverged(format!(
                 "{missing} updated rows are not at the target, and the log has only some of their cells"
@@ -110,13 +142,15 @@ impl Table {
             rows.columns.extend([&counter, &counter]);
             rows.parts[0].arrays.extend([Arc::new(Int64Array::from(folded.copies)) as _, Arc::new(numbers) as _]);
             let missing = wanted.saturating_sub(self.delete_copies(driver, &rows).await?);
-            if missing > 0 && (self.is_exact() || self.state.aside.is_some() || self.lacks_copies) {
+            let is_sure = self.is_exact() || self.state.aside.is_some() || self.lacks_copies;
+            if missing > 0 && is_sure && !batches.iter().any(|batch| batch.overlaps_copy) {
                 return Err(
                     self.diverged(format!("{missing} rows that the source changed or deleted are not at the target"))
                 );
             }
         }
-        self.insert(driver, vec![folded.added], Whole::AfterRemoval).await
+        self.insert(driver, vec![folded.added], Whole::AfterRemoval).await?;
+        if self.writing().mode == WriteMode::SoftDelete { self.keep_deleted(driver, batches).await } else { Ok(()) }
     }
 
     /// Gives the number of rows that went.
@@ -147,7 +181,7 @@ impl Table {
         driver.execute(&format!("{} {carrier}", self.dialect.clear)).await.map(drop)
     }
 
-    async fn insert(&self, driver: &mut dyn Driver, mut parts: Vec<Columns>, whole: Whole) -> Result<()> {
+    pub async fn insert(&self, driver: &mut dyn Driver, mut parts: Vec<Columns>, whole: Whole) -> Result<()> {
         parts.retain(|part| part.len > 0);
         if parts.is_empty() {
             return Ok(());
@@ -164,16 +198,23 @@ impl Table {
         self.state.aside.is_none() && self.state.contents == Contents::Exact
     }
 
-    fn sources(&self) -> Vec<usize> {
+    pub fn written_columns(&self, batch: &Batch) -> Columns {
+        Columns {
+            arrays: self.sources().into_iter().map(|source| batch.columns[source].clone()).collect(),
+            len: batch.ops.len(),
+        }
+    }
+
+    pub fn sources(&self) -> Vec<usize> {
         self.layout.columns.iter().map(|column| column.source).collect()
     }
 
-    fn rows<'a>(&'a self, columns: Vec<&'a TargetColumn>, parts: Vec<Columns>) -> Rows<'a> {
+    pub fn rows<'a>(&'a self, columns: Vec<&'a TargetColumn>, parts: Vec<Columns>) -> Rows<'a> {
         Rows { table: &self.schema.name, columns, parts }
     }
 
     /// Also says, for each column, whether any row takes it from its origin.
-    fn patch_rows<'a>(&'a self, patches: Patches, mask: &'a TargetColumn) -> (Rows<'a>, Vec<bool>) {
+    pub fn patch_rows<'a>(&'a self, patches: Patches, mask: &'a TargetColumn) -> (Rows<'a>, Vec<bool>) {
         let Patches { rows: mut part, origins, masks } = patches;
         part.arrays.extend(origins.arrays);
         let mut rows = self.rows(self.layout.columns.iter().chain(self.layout.key_columns()).collect(), vec![part]);
@@ -186,24 +227,19 @@ impl Table {
     }
 
     fn diverged(&self, cause: String) -> Error {
-        if self.lacks_copies {
-            let pattern = TablePatterns::excluding(&self.schema.name);
-            return Error::stop(
-                cause,
-                format!(
-                    "put those rows into the target's table, or leave it out with the pattern {pattern}; if it has \
-                     a key that its records lack, name that in source.keys"
-                ),
-            );
-        }
-        Error::stop(
-            cause,
-            format!(
-                "something else wrote to the table, or it was never copied; to copy it again, run once with the \
-                 pattern {} and then without it",
-                TablePatterns::excluding(&self.schema.name)
+        let name = &self.schema.name;
+        let remedy = match self.lacks_copies {
+            true => format!(
+                "put those rows into the target's table, or leave it out with the pattern {}; if it has a key that its \
+                 records lack, name that in source.keys",
+                TablePatterns::excluding(name)
             ),
-        )
+            false => format!(
+                "something else wrote to the table, or it was never copied; copy it with {}",
+                resync_command(name)
+            ),
+        };
+        Error::stop(cause, remedy).with_fault(Fault::Unfit)
     }
 }
 

@@ -3,37 +3,50 @@
 //! This comes before folding. So whether a value stops the pipeline doesn't depend on how changes
 //! are batched, and the old row of a table with no key is blanked just as it was when it was stored.
 
-use arrow_array::BooleanArray;
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_select::nullif::nullif;
 use tracing::warn;
 
 use super::Unfit;
 use super::table::Table;
-use crate::change::{Batch, ColumnView, Kind, Op, TableName, cast};
-use crate::error::{Error, Result};
+use crate::change::{Batch, Column, ColumnView, Kind, TableName, cast};
+use crate::error::{Error, Fault, Result};
 use crate::sql::{Dialect, TargetColumn};
 
 const OR_NULL: &str = ", or store NULL for such values with --set target.unfit=null";
 
+/// A column, what it had that didn't fit, and how many such values were stored as NULL.
+pub type Blanks = Vec<(usize, &'static str, u64)>;
+
+/// The rows whose values the column's type can't hold, each with what it has, and the choice of type that would.
+pub fn refused(
+    dialect: &Dialect,
+    column: &TargetColumn,
+    origin: &Column,
+    array: &ArrayRef,
+) -> Result<(Vec<(usize, &'static str)>, &'static str)> {
+    let Some(limit) = (dialect.limit)(column, &origin.declared) else { return Ok((Vec::new(), "text")) };
+    let view = ColumnView::new(array)?;
+    Ok(((0..array.len()).filter_map(|row| Some((row, (limit.refusal)(view.get(row)?)?))).collect(), limit.way_out))
+}
+
 impl Table {
-    pub fn conform(&mut self, batch: &mut Batch, policy: Unfit) -> Result<()> {
-        for column in &self.layout.columns {
+    /// The batch may lack logwake's own columns, and may have the target's kinds already.
+    pub fn conform(&self, batch: &mut Batch, policy: Unfit) -> Result<Blanks> {
+        let (mut blanks, width) = (Blanks::new(), batch.columns.len());
+        for (place, column) in self.layout.columns.iter().enumerate().filter(|(_, column)| column.source < width) {
             let origin = &self.schema.columns[column.source];
-            let (array, changed) = cast(&origin.kind, &column.kind, &batch.columns[column.source])?;
+            let kind = &batch.schema.columns.get(column.source).unwrap_or(origin).kind;
+            let (array, changed) = cast(kind, &column.kind, &batch.columns[column.source])?;
             let mut unfit: Vec<_> = changed.iter().map(|&row| (row, "a value that the cast would change")).collect();
-            let mut way_out = "text";
-            if let Some(limit) = (self.dialect.limit)(column, &origin.declared) {
-                let view = ColumnView::new(&array)?;
-                let refused = (0..array.len()).filter_map(|row| Some((row, (limit.refusal)(view.get(row)?)?)));
-                unfit.extend(refused.filter(|(row, _)| changed.binary_search(row).is_err()));
-                way_out = limit.way_out;
-            }
+            let (refused, way_out) = refused(self.dialect, column, origin, &array)?;
+            unfit.extend(refused.into_iter().filter(|(row, _)| changed.binary_search(row).is_err()));
             if unfit.is_empty() {
                 batch.columns[column.source] = array;
                 continue;
             }
 
-            let is_stored = |row: usize| is_stored(batch, row);
+            let is_stored = |row: usize| batch.ops[row].is_stored();
             let is_matched = column.is_key || self.layout.key.is_empty();
             if let Some((_, what)) = unfit.iter().find(|&&(row, _)| is_matched || is_stored(row))
                 && (policy == Unfit::Stop || column.is_key)
@@ -47,18 +60,28 @@ impl Table {
                 });
             }
             if let Some((_, what)) = unfit.iter().find(|&&(row, _)| is_stored(row)) {
-                if self.blanked_now.insert(column.name.clone()) {
-                    let cause = cause(column, self.dialect, what);
-                    warn!("table {}: {cause}; storing NULL for each such value", self.schema.name);
-                }
-                let count = unfit.iter().filter(|&&(row, _)| is_stored(row)).count();
-                *self.state.blanked.entry(column.name.clone()).or_default() += count as u64;
+                blanks.push((place, what, unfit.iter().filter(|&&(row, _)| is_stored(row)).count() as u64));
             }
             let mut blank = vec![false; array.len()];
             unfit.iter().for_each(|&(row, _)| blank[row] = true);
             batch.columns[column.source] = nullif(&array, &BooleanArray::from(blank))?;
         }
-        self.fitted.iter().flat_map(|fitted| &fitted.filled).try_for_each(|&source| self.refuse_nulls(batch, source))
+        let mut filled = self.fitted.iter().flat_map(|fitted| &fitted.filled).filter(|&&source| source < width);
+        filled.try_for_each(|&source| self.refuse_nulls(batch, source)).map(|()| blanks)
+    }
+
+    pub fn count(&mut self, blanks: Blanks) {
+        for (place, what, count) in blanks {
+            let column = &self.layout.columns[place];
+            if self.blanked_now.insert(column.name.clone()) {
+                warn!(
+                    "table {}: {}; storing NULL for each such value",
+                    self.schema.name,
+                    cause(column, self.dialect, what)
+                );
+            }
+            *self.state.blanked.entry(column.name.clone()).or_default() += count;
+        }
     }
 
     /// No choice of type changes a table that the user made.
@@ -78,7 +101,7 @@ impl Table {
     }
 
     fn refuse_nulls(&self, batch: &Batch, source: usize) -> Result<()> {
-        let is_null = |row: usize| is_stored(batch, row) && batch.columns[source].is_null(row);
+        let is_null = |row: usize| batch.ops[row].is_stored() && batch.columns[source].is_null(row);
         let unchanged = batch.unchanged.iter().filter(|cell| cell.1 == source).count();
         if (0..batch.ops.len()).filter(|&row| is_null(row)).count() <= unchanged {
             return Ok(());
@@ -89,7 +112,8 @@ impl Table {
                 self.schema.columns[source].name
             ),
             "let the target's column be NULL, with no AUTO_INCREMENT; nothing was lost",
-        ))
+        )
+        .with_fault(Fault::Unfit))
     }
 
     /// For each column, how many values were stored as NULL since the table's copy began.
@@ -100,10 +124,6 @@ impl Table {
             (column, Error::stop(cause, "to keep them, choose a type that holds them with target.types"))
         })
     }
-}
-
-fn is_stored(batch: &Batch, row: usize) -> bool {
-    !matches!(batch.ops[row], Op::Before | Op::Delete)
 }
 
 fn cause(TargetColumn { name, sql_type, .. }: &TargetColumn, dialect: &Dialect, what: &str) -> String {
@@ -120,4 +140,5 @@ pub fn refusal(table: &TableName, column: &TargetColumn, dialect: &Dialect, what
             column.name
         ),
     )
+    .with_fault(Fault::Unfit)
 }

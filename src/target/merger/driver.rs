@@ -2,9 +2,11 @@
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use tokio::sync::mpsc;
 
+use super::Scan;
 use crate::change::fold::Columns;
-use crate::change::{Declared, TableName};
+use crate::change::{Counter, Declared, TableName};
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::Access;
 use crate::sql::{Dialect, Statements, TargetColumn};
@@ -43,13 +45,29 @@ pub trait Driver: Send {
     async fn execute(&mut self, sql: &str) -> Result<u64>;
     /// Runs a statement that reads `rows` from `STAGE`.
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64>;
+    /// Whether it sends values in forms that a column of another type would misread.
+    fn needs_exact_types(&self) -> bool {
+        false
+    }
     /// Whether `insert` takes `Fit::Overwriting` for this table, in this transaction.
     async fn can_overwrite(&mut self, _: Statements<'_>) -> Result<bool> {
         Ok(false)
     }
     async fn insert(&mut self, into: Statements<'_>, fit: Fit, rows: &Rows<'_>) -> Result<u64>;
+    /// Gives rows in parts of a bounded size, with the kinds of their columns.
+    async fn scan(&mut self, scan: Scan<'_>, rows: mpsc::Sender<Columns>) -> Result<()>;
+    async fn counters(&mut self) -> Result<Vec<Counter>>;
+    async fn set_counter(&mut self, counter: &Counter, last: i64) -> Result<()>;
 
     async fn begin(&mut self) -> Result<()>;
+    /// One at a time. After a rollback, it is released too.
+    async fn savepoint(&mut self, act: Savepoint) -> Result<()>;
+    /// Says that savepoints may be set in any later transaction.
+    fn expect_savepoints(&mut self) {}
+    /// Whether it can tell, with no query, that nobody has written since its last pause.
+    fn is_untouched(&self) -> bool {
+        false
+    }
     /// Until the transaction ends, where the session has no limit of its own.
     async fn limit_lock_waits(&mut self) -> Result<()> {
         Ok(())
@@ -64,6 +82,23 @@ pub trait Driver: Send {
 pub enum Pause {
     BetweenCommits,
     Idle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Savepoint {
+    Set,
+    Release,
+    RollBack,
+}
+
+impl Savepoint {
+    pub fn statements(self) -> &'static [&'static str] {
+        match self {
+            Self::Set => &["SAVEPOINT logwake"],
+            Self::Release => &["RELEASE SAVEPOINT logwake"],
+            Self::RollBack => &["ROLLBACK TO SAVEPOINT logwake", "RELEASE SAVEPOINT logwake"],
+        }
+    }
 }
 
 /// How the columns that are written relate to the table's.
@@ -97,7 +132,7 @@ pub struct Existing {
     /// Why the table can't be written correctly, each a cause and its remedy.
     #[serde(default)]
     pub obstacles: Vec<(String, String)>,
-    /// A foreign key would follow it through a rename.
+    /// A view or a foreign key would follow it through a rename.
     #[serde(default)]
     pub is_referenced: bool,
 }
@@ -117,7 +152,7 @@ pub fn parse_descriptions(rows: TextRows) -> Result<Vec<(TableName, Existing)>> 
     rows.into_iter().flatten().flatten().map(parse).collect::<serde_json::Result<_>>().map_err(Error::unexpected)
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct ExistingColumn {
     pub name: String,
     pub sql_type: String,

@@ -4,34 +4,60 @@
 //! position which this process last saw. A process that was replaced, or a target that was restored
 //! behind its back, makes that update miss, and so nothing that came before it is committed.
 
+mod alteration;
 mod apply;
 mod conform;
+mod counters;
 mod driver;
+mod evolve;
+mod fit;
 mod inspect;
+mod letters;
+mod mirror;
 #[cfg(test)]
 mod model_test;
+mod modes;
+mod names;
 mod options;
+mod own;
 mod replace;
+mod replay;
+mod scan;
+mod settle;
 mod shares;
+mod sift;
 mod store;
 mod swap;
 mod table;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
 pub use apply::all_taken;
-pub use driver::{Dial, Driver, Existing, ExistingColumn, Fit, Needs, Pause, Rows, TextRows, parse_descriptions};
-pub use options::{MergeOptions, Unfit};
+pub use driver::{
+    Dial, Driver, Existing, ExistingColumn, Fit, Needs, Pause, Rows, Savepoint, TextRows, parse_descriptions,
+};
+#[cfg(test)]
+pub use letters::RejectedRow;
+pub use options::{DeadLetters, Dropped, MergeOptions, Share, Unfit};
+pub use scan::{Gatherer, Scan};
 
+use self::letters::{LETTERS, Letters};
 use self::store::Holder;
 use self::table::Table;
 use crate::change::{Batch, Checkpoint, Event, TableName};
 use crate::error::{Error, Fault, Result};
-use crate::pipeline::{Access, ExistingRows, Inspection, Offer, PipelineId, Sink, Target, TargetConnector};
+use crate::pipeline::audit::Mirror;
+use crate::pipeline::{Access, ExistingRows, Inspection, Offer, PipelineId, Sink, Target, TargetConnector, Written};
 use crate::sql::Ddl;
+use crate::sql::keeping::WriteMode;
+
+/// How often an idle pipeline looks for a command that has raised its fence.
+const FENCE_POLL: Duration = Duration::from_secs(2);
 
 pub struct MergeConnector {
     pub dial: Box<dyn Dial>,
@@ -42,6 +68,12 @@ pub struct MergeConnector {
 impl TargetConnector for MergeConnector {
     async fn connect(&self, access: Access) -> Result<Box<dyn Target>> {
         Ok(Box::new(Merger::new(self.dial.dial(access).await?, self.options.clone())))
+    }
+
+    async fn mirror(&self, access: Access) -> Result<Box<dyn Mirror>> {
+        let mut driver = self.dial.dial(access).await?;
+        driver.expect_savepoints();
+        Ok(Box::new(Merger::new(driver, self.options.clone())))
     }
 }
 
@@ -56,6 +88,11 @@ struct Merger {
     tables: BTreeMap<TableName, Table>,
     /// Tables that the pipeline wrote before and doesn't now.
     retired: Vec<store::Ownership>,
+    /// Those among them that go, as they have at the source.
+    removed: Vec<store::Ownership>,
+    polled_at: Instant,
+    /// The tables know of their dead letters.
+    has_letters: bool,
     in_transaction: bool,
     /// The transaction holds something that must not commit without its checkpoint.
     holds_changes: bool,
@@ -74,6 +111,9 @@ impl Merger {
             shares: None,
             tables: BTreeMap::new(),
             retired: Vec::new(),
+            removed: Vec::new(),
+            polled_at: Instant::now(),
+            has_letters: false,
             in_transaction: false,
             holds_changes: false,
             changed: BTreeSet::new(),
@@ -95,6 +135,30 @@ impl Merger {
         Ok(())
     }
 
+    /// Commits a change of the state, under the fence.
+    async fn seal(&mut self) -> Result<()> {
+        self.holder.advance(self.driver.as_mut(), None).await?;
+        self.end().await
+    }
+
+    fn table(&mut self, name: &TableName) -> Result<&mut Table> {
+        announced(&mut self.tables, name)
+    }
+
+    /// Letters that wait must hear of newer changes, even if no new ones are wanted.
+    async fn load_letters(&mut self) -> Result<()> {
+        if store::exists(self.driver.as_mut(), LETTERS).await? {
+            let names: Vec<_> = self.tables.keys().cloned().collect();
+            for (name, letters) in Letters::load(self.driver.as_mut(), &self.holder.id, &names).await? {
+                self.table(&name)?.letters = Some(letters);
+            }
+        }
+        if self.options.dead_letters.is_some() {
+            self.driver.expect_savepoints();
+        }
+        Ok(())
+    }
+
     fn needs(&self) -> Needs {
         let mut schemas: BTreeSet<_> = self.tables.values().map(|table| table.target.schema.clone()).collect();
         schemas.insert(self.driver.dialect().state_schema.to_owned());
@@ -111,24 +175,23 @@ impl Merger {
     }
 
     /// Applies a table's waiting batches, and then the event that had to come after them.
-    async fn flush(&mut self, name: &TableName, mut batches: Vec<Batch>, then: Option<&Event>) -> Result<()> {
+    async fn flush(&mut self, name: &TableName, batches: Vec<Batch>, then: Option<&Event>) -> Result<()> {
         self.holds_changes |= !batches.is_empty() || !then.is_some_and(makes_table);
         if self.is_own_commit(then) {
             self.clear_way(name).await?;
         }
         self.begin().await?;
-        let table = self.tables.get_mut(name).ok_or_else(|| Error::unexpected(format!("{name} was not announced")))?;
-        let (driver, MergeOptions { existing, unfit, .. }) = (self.driver.as_mut(), &*self.options);
-        let existing = *existing;
+        let (table, driver, options) = (announced(&mut self.tables, name)?, self.driver.as_mut(), &*self.options);
         let before = table.state.clone();
         let applying = async {
-            batches.iter_mut().try_for_each(|batch| table.conform(batch, *unfit))?;
-            table.apply(driver, batches).await?;
+            table.take(driver, batches, options.policy(), None).await?;
             match then {
-                Some(Event::Truncate(..)) => table.truncate(driver, existing).await,
-                Some(Event::Schema(_)) => table.adopt(driver, existing).await,
-                Some(Event::BeginReplace(_)) => table.begin_replace(driver, existing).await,
-                Some(Event::EndReplace(_)) => table.end_replace(driver, existing).await,
+                Some(Event::Truncate(_, version, stamp)) => {
+                    table.truncate(driver, options.existing, *version, stamp).await
+                }
+                Some(Event::Schema(_)) => table.adopt(driver, options).await,
+                Some(Event::BeginReplace(_, time)) => table.begin_replace(driver, options.existing, *time).await,
+                Some(Event::EndReplace(_)) => table.end_replace(driver, options).await,
                 Some(Event::Rows(_) | Event::Commit(_)) | None => Ok(()),
             }
         };
@@ -139,8 +202,17 @@ impl Merger {
                      with --set target.types.{name}.COLUMN=text, and run again; nothing was lost"
                 )
             });
-            Error { remedy: error.remedy.clone().or(remedy), ..error }.context(format_args!("table {name}"))
+            // A load that another table began may fail only now.
+            let error = error.of_table(name);
+            let context = format!("table {}", error.table.as_deref().unwrap_or(name));
+            Error { remedy: error.remedy.clone().or(remedy), ..error }.context(context)
         })?;
+        let unposted = table.letters.as_mut().map(|letters| std::mem::take(&mut letters.unposted)).unwrap_or_default();
+        if let Some(copies) =
+            options.dead_letters.as_ref().and_then(|letters| letters.copies.as_ref()).filter(|_| !unposted.is_empty())
+        {
+            copies.post(&unposted).await?;
+        }
         if table.state != before {
             self.changed.insert(name.clone());
         }
@@ -168,12 +240,22 @@ impl Merger {
 }
 
 fn makes_table(event: &Event) -> bool {
-    matches!(event, Event::Schema(_) | Event::BeginReplace(_))
+    matches!(event, Event::Schema(_) | Event::BeginReplace(..))
+}
+
+fn announced<'a>(tables: &'a mut BTreeMap<TableName, Table>, name: &TableName) -> Result<&'a mut Table> {
+    tables.get_mut(name).ok_or_else(|| Error::unexpected(format!("{name} was not announced")))
 }
 
 #[async_trait]
 impl Sink for Merger {
+    async fn written(&mut self, pipeline: &PipelineId) -> Result<Vec<Written>> {
+        let states = store::ownerships(self.driver.as_mut(), pipeline).await?.into_iter().map(|(_, own)| own.state);
+        Ok(states.filter_map(|state| Some(Written { schema: state.schema?, is_current: state.is_current })).collect())
+    }
+
     async fn inspect(&mut self, pipeline: &PipelineId, offer: &Offer) -> Result<Inspection> {
+        self.holder.id.clone_from(&pipeline.0);
         self.plan_tables(pipeline, offer).await
     }
 
@@ -184,6 +266,10 @@ impl Sink for Merger {
         if self.is_shared && !store::exists(self.driver.as_mut(), shares::SHARES).await? {
             shares::create(self.driver.as_mut()).await?;
         }
+        if self.options.dead_letters.is_some() {
+            let columns = Letters::definition(self.driver.dialect());
+            store::create(self.driver.as_mut(), LETTERS, &columns).await?;
+        }
         for mut ownership in std::mem::take(&mut self.retired) {
             if ownership.state.aside.take().is_some() {
                 self.driver.execute(&ownership.drop_aside()).await?;
@@ -191,35 +277,25 @@ impl Sink for Merger {
             ownership.state.is_current = false;
             self.holder.save_ownership(self.driver.as_mut(), &ownership).await?;
         }
-        self.holder.advance(self.driver.as_mut(), None).await?;
-        self.end().await?;
-        for table in self.tables.values_mut().filter(|table| !table.additions.is_empty()) {
-            self.driver.begin().await?;
-            if self.is_shared {
-                // A frozen member may hold the table, and only a session that starts again can end that.
-                self.driver.limit_lock_waits().await?;
-            }
-            for name in std::mem::take(&mut table.additions) {
-                for column in table.layout.columns.iter().filter(|column| column.name == name) {
-                    self.driver.execute(&table.at(&table.target).add_column(column)).await?;
-                }
-            }
-            self.driver.commit().await?;
-        }
-        Ok(())
+        self.seal().await?;
+        self.evolve().await
     }
 
     async fn stage(&mut self, events: Vec<Event>) -> Result<()> {
+        if !std::mem::replace(&mut self.has_letters, true) {
+            self.load_letters().await?;
+        }
         let mut waiting: BTreeMap<TableName, Vec<Batch>> = BTreeMap::new();
         for event in events {
             match event {
                 Event::Rows(batch) => waiting.entry(batch.schema.name.clone()).or_default().push(batch),
                 Event::Commit(_) => {}
                 Event::Truncate(ref name, ..) => {
-                    waiting.remove(name);
-                    self.flush(name, Vec::new(), Some(&event)).await?;
+                    let is_kept = self.table(name)?.mode != WriteMode::Merge;
+                    self.flush(name, waiting.remove(name).filter(|_| is_kept).unwrap_or_default(), Some(&event))
+                        .await?;
                 }
-                Event::Schema(ref name) | Event::BeginReplace(ref name) | Event::EndReplace(ref name) => {
+                Event::Schema(ref name) | Event::BeginReplace(ref name, _) | Event::EndReplace(ref name) => {
                     self.flush(name, waiting.remove(name).unwrap_or_default(), Some(&event)).await?;
                 }
             }
@@ -246,7 +322,15 @@ impl Sink for Merger {
     }
 
     async fn idle(&mut self) -> Result<()> {
-        if self.in_transaction { Ok(()) } else { self.driver.pause(Pause::Idle).await }
+        if !self.in_transaction
+            && self.shares.is_none()
+            && self.polled_at.elapsed() > FENCE_POLL
+            && !self.driver.is_untouched()
+        {
+            self.polled_at = Instant::now();
+            self.holder.check(self.driver.as_mut()).await?;
+        }
+        self.rest().await
     }
 
     async fn close(&mut self) {

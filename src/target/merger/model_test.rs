@@ -21,7 +21,12 @@ type Row = [Option<Option<u8>>; 3];
 fn schemas() -> [Arc<TableSchema>; 2] {
     let column = |name: &str| Column { name: name.to_owned(), kind: Kind::Text, declared: Declared::text() };
     [("keyed", vec![0]), ("bag", vec![])].map(|(name, key)| {
-        Arc::new(TableSchema { name: TableName::new("main", name), columns: ["k", "a", "b"].map(column).into(), key })
+        Arc::new(TableSchema {
+            name: TableName::new("main", name),
+            columns: ["k", "a", "b"].map(column).into(),
+            key,
+            lineage: Default::default(),
+        })
     })
 }
 
@@ -138,7 +143,7 @@ async fn claimed(dial: &dyn Dial, user_table: &str) -> Merger {
     merger.enter(&record).await.unwrap();
     merger.prepare().await.unwrap();
     let empty_copies =
-        schemas().map(|schema| [Event::BeginReplace(schema.name.clone()), Event::EndReplace(schema.name.clone())]);
+        schemas().map(|schema| [Event::BeginReplace(schema.name.clone(), 0), Event::EndReplace(schema.name.clone())]);
     merger.stage(empty_copies.into_iter().flatten().collect()).await.unwrap();
     merger
 }

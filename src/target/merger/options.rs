@@ -2,9 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::change::{ChosenType, TableName};
-use crate::pipeline::ExistingRows;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::sift::{Policy, Rejection};
+use crate::change::{ChosenType, TableName, TableSchema};
+use crate::pipeline::{ExistingRows, LetterBox};
 use crate::sql::Dialect;
+use crate::sql::keeping::WriteMode;
 
 /// What to do with a value that the target can't hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,7 +20,40 @@ pub enum Unfit {
     Null,
 }
 
-#[derive(Debug, Default)]
+/// What to do with a column or a table that the source has dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Dropped {
+    /// It stays under its name, until a new one needs that.
+    #[default]
+    Keep,
+    /// Drop it at the target too.
+    Remove,
+}
+
+/// What a source's rows have in their source column.
+pub enum Share {
+    /// In which `{schema}` stands for the table's schema at the source.
+    Given(String),
+    /// Unless the pipeline has used another before.
+    Automatic(String),
+}
+
+impl Share {
+    pub fn of(&self, table: &TableName, used: Option<&str>) -> String {
+        match self {
+            Self::Given(template) => template.replace("{schema}", &table.schema),
+            Self::Automatic(label) => used.filter(|used| !used.is_empty()).unwrap_or(label).to_owned(),
+        }
+    }
+}
+
+/// Letters are always in a state table, since they must commit with the rows that land.
+pub struct DeadLetters {
+    pub copies: Option<Box<dyn LetterBox>>,
+}
+
+#[derive(Default)]
 pub struct MergeOptions {
     pub existing: ExistingRows,
     pub rename_schemas: BTreeMap<String, String>,
@@ -23,11 +62,34 @@ pub struct MergeOptions {
     /// By `schema.table.column`.
     pub types: BTreeMap<String, ChosenType>,
     pub unfit: Unfit,
+    /// The last that matches a table holds.
+    pub modes: Vec<(WildMatch, WriteMode)>,
+    pub share: Option<Share>,
+    pub dropped: Dropped,
+    pub dead_letters: Option<DeadLetters>,
 }
 
 impl MergeOptions {
     pub fn schema_of(&self, schema: &str) -> String {
         self.rename_schemas.get(schema).map_or(schema, String::as_str).to_owned()
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        let rejection = if self.dead_letters.is_some() { Rejection::BecomesLetter } else { Rejection::Fails };
+        Policy::new(self.unfit, rejection)
+    }
+
+    pub fn mode_of(&self, table: &TableSchema) -> Option<WriteMode> {
+        let matching =
+            self.modes.iter().rfind(|(pattern, _)| table.names().any(|name| pattern.matches(&name.to_string())));
+        matching.map(|&(_, mode)| mode)
+    }
+
+    pub fn type_of(&self, table: &TableSchema, column: &str) -> Option<&ChosenType> {
+        let names = table.names().filter(|_| !self.types.is_empty());
+        names
+            .flat_map(|name| table.lineage.names_of(column).map(move |column| format!("{name}.{column}")))
+            .find_map(|key| self.types.get(&key))
     }
 
     pub fn target_of(&self, table: &TableName, dialect: &Dialect) -> TableName {

@@ -1,21 +1,22 @@
-//! The two state tables: each pipeline's checkpoint, and which pipeline owns each table.
+//! The state tables: each pipeline's checkpoint, which pipeline owns each table, and the tables that are parked.
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
 use super::shares::{self, SHARES};
-use super::table::{TableState, aside_of};
+use super::table::{Contents, TableState, aside_of};
 use super::{Driver, Merger, Needs};
 use crate::change::{Checkpoint, Share, TableName};
 use crate::error::{Error, Fault, Result};
-use crate::pipeline::{CheckpointStore, Origin, PipelineId, Record};
+use crate::pipeline::{CheckpointStore, ExistingRows, Origin, Parked, PipelineId, Record};
 use crate::sql::{Ddl, Dialect, digest, list, literal, qualified};
 
 /// Each row has its own. Later formats keep these columns, so pipelines of several versions can share a target.
 const FORMAT: u32 = 1;
 const PIPELINES: &str = "_logwake_pipelines";
 const TABLES: &str = "_logwake_tables";
+const PARKED: &str = "_logwake_parked";
 
 /// An empty `share` is the whole table.
 fn definitions(Dialect { text_type: text, key_text_type: key, .. }: &Dialect) -> [(&'static str, String); 2] {
@@ -37,19 +38,30 @@ pub struct Ownership {
     /// In the case that the target folds names to.
     pub target: TableName,
     pub source: TableName,
+    /// Empty for the whole table.
+    pub share: String,
     pub state: TableState,
 }
 
 impl Ownership {
+    pub fn aside(&self) -> TableName {
+        aside_of(&self.target, &self.share)
+    }
+
+    fn row(&self, pipeline: &str) -> String {
+        let [schema, table, share, id] = [&self.target.schema, &self.target.name, &self.share, pipeline].map(literal);
+        format!("target_schema = {schema} AND target_table = {table} AND share = {share} AND pipeline_id = {id}")
+    }
+
     pub fn drop_aside(&self) -> String {
-        format!("DROP TABLE IF EXISTS {}", qualified(&aside_of(&self.target)))
+        format!("DROP TABLE IF EXISTS {}", qualified(&self.aside()))
     }
 }
 
 /// The claimed pipeline's row, as this process last saw it.
 #[derive(Default)]
 pub struct Holder {
-    id: String,
+    pub id: String,
     /// Zero until the row exists.
     fence: u64,
     checkpoint: Option<Checkpoint>,
@@ -67,7 +79,7 @@ impl Holder {
         let update =
             format!("UPDATE {table} SET {changes} WHERE id = {id} AND fence = {fence} AND checkpoint = {seen}");
         if driver.execute(&update).await? != 1 {
-            return Err(Error::passing("another process took over the pipeline, or its state at the target changed"));
+            return Err(replaced());
         }
         if to.is_some() {
             self.checkpoint = to.cloned();
@@ -75,19 +87,42 @@ impl Holder {
         Ok(())
     }
 
+    /// As `advance`, for a transaction that has no checkpoint to go by.
+    pub async fn confirm(&self, driver: &mut dyn Driver) -> Result<()> {
+        let update = format!("UPDATE {} SET fence = fence WHERE {}", name(driver, PIPELINES), self.row());
+        if driver.execute(&update).await? == 1 { Ok(()) } else { Err(replaced()) }
+    }
+
+    /// As `confirm`, and writes nothing.
+    pub async fn check(&self, driver: &mut dyn Driver) -> Result<()> {
+        let query = format!("SELECT id FROM {} WHERE {}", name(driver, PIPELINES), self.row());
+        if driver.query(&query).await?.is_empty() { Err(replaced()) } else { Ok(()) }
+    }
+
+    fn row(&self) -> String {
+        format!("id = {} AND fence = {}", literal(&self.id), self.fence)
+    }
+
+    pub async fn disown(&self, driver: &mut dyn Driver, ownership: &Ownership) -> Result<()> {
+        driver
+            .execute(&format!("DELETE FROM {} WHERE {}", name(driver, TABLES), ownership.row(&self.id)))
+            .await
+            .map(drop)
+    }
+
     pub async fn save_ownership(&self, driver: &mut dyn Driver, ownership: &Ownership) -> Result<()> {
-        let Ownership { target, source, state } = ownership;
+        let Ownership { target, source, share, state } = ownership;
         let state = serde_json::to_string(state).map_err(Error::unexpected)?;
-        let values =
-            [&target.schema, &target.name, &self.id, &source.schema, &source.name, &state].map(|text| literal(text));
-        let [target_schema, target_table, id, source_schema, source_table, state] = &values;
+        let values = [&target.schema, &target.name, &self.id, &source.schema, &source.name, &state, share]
+            .map(|text| literal(text));
+        let [.., source_schema, source_table, state, _] = &values;
         let table = name(driver, TABLES);
         let update = format!(
-            "UPDATE {table} SET source_schema = {source_schema}, source_table = {source_table}, state = {state} \
-             WHERE target_schema = {target_schema} AND target_table = {target_table} AND pipeline_id = {id}"
+            "UPDATE {table} SET source_schema = {source_schema}, source_table = {source_table}, state = {state} WHERE {}",
+            ownership.row(&self.id)
         );
         if driver.execute(&update).await? == 0 {
-            let columns = "target_schema, target_table, pipeline_id, source_schema, source_table, state, format";
+            let columns = "target_schema, target_table, pipeline_id, source_schema, source_table, state, share, format";
             let insert = format!("INSERT INTO {table} ({columns}) VALUES ({}, {FORMAT})", list(&values));
             driver.execute(&insert).await.map_err(lost_race)?;
         }
@@ -95,14 +130,36 @@ impl Holder {
     }
 }
 
+fn replaced() -> Error {
+    Error::passing(
+        "another process took over the pipeline, or a command such as resync changed its state at the target",
+    )
+}
+
+/// Waits for the holder's commit, and makes its next one fail.
+pub async fn raise_fence(driver: &mut dyn Driver, pipeline: &PipelineId) -> Result<()> {
+    let update =
+        format!("UPDATE {} SET fence = fence + 1 WHERE id = {}", name(driver, PIPELINES), literal(&pipeline.0));
+    if driver.execute(&update).await? == 1 { Ok(()) } else { Err(Error::passing("the pipeline was dropped")) }
+}
+
+pub async fn create(driver: &mut dyn Driver, table: &str, columns: &str) -> Result<()> {
+    if !exists(driver, table).await? {
+        let (name, options) = (name(driver, table), driver.dialect().table_options);
+        driver.execute(&format!("CREATE TABLE IF NOT EXISTS {name} ({columns}){options}")).await?;
+    }
+    Ok(())
+}
+
 /// Every pipeline's tables, and the state of those that belong to `pipeline`.
 pub async fn ownerships(driver: &mut dyn Driver, pipeline: &PipelineId) -> Result<Vec<(PipelineId, Ownership)>> {
-    let columns = ["pipeline_id", "target_schema", "target_table", "source_schema", "source_table", "state"];
-    let parse = |[id, target_schema, target_table, source_schema, source_table, state]: [String; 6]| {
+    let columns = ["pipeline_id", "target_schema", "target_table", "source_schema", "source_table", "state", "share"];
+    let parse = |[id, target_schema, target_table, source_schema, source_table, state, share]: [String; 7]| {
         let state = if id == pipeline.0 { serde_json::from_str(&state) } else { Ok(TableState::default()) };
         let ownership = Ownership {
             target: TableName::new(target_schema, target_table),
             source: TableName::new(source_schema, source_table),
+            share,
             state: state.map_err(|error| Error::unexpected(format!("{TABLES} is damaged: {error}")))?,
         };
         Ok((PipelineId(id), ownership))
@@ -148,7 +205,7 @@ impl CheckpointStore for Merger {
             let table = name(self.driver.as_mut(), PIPELINES);
             let row = format!("name = {} AND source_identity = {}", literal(pipeline), literal(&origin.identity));
             self.begin().await?;
-            self.driver.execute(&format!("UPDATE {table} SET fence = fence + 1 WHERE {row}")).await?;
+            raise_fence(self.driver.as_mut(), &id).await?;
             let fences = self
                 .driver
                 .query(&format!("SELECT CAST(fence AS {}) FROM {table} WHERE {row}", dialect.text_cast))
@@ -179,10 +236,7 @@ impl CheckpointStore for Merger {
                 .define(&Needs { schemas: vec![driver.dialect().state_schema.to_owned()], ..Needs::default() })
                 .await?;
             for (state_table, columns) in definitions(driver.dialect()) {
-                if !exists(driver, state_table).await? {
-                    let (name, options) = (name(driver, state_table), driver.dialect().table_options);
-                    driver.execute(&format!("CREATE TABLE IF NOT EXISTS {name} ({columns}){options}")).await?;
-                }
+                create(driver, state_table, &columns).await?;
             }
             let columns = "id, name, source_identity, source_address, format, fence, checkpoint, checkpoint_detail";
             driver
@@ -206,11 +260,68 @@ impl CheckpointStore for Merger {
                 driver.execute(&ownership.drop_aside()).await?;
             }
         }
-        let shared = exists(driver, SHARES).await?.then_some((SHARES, "pipeline_id"));
-        for (table, column) in shared.into_iter().chain([(TABLES, "pipeline_id"), (PIPELINES, "id")]) {
-            driver
-                .execute(&format!("DELETE FROM {} WHERE {column} = {}", name(driver, table), literal(&pipeline.0)))
-                .await?;
+        for (table, column) in
+            [(SHARES, "pipeline_id"), (PARKED, "pipeline_id"), (TABLES, "pipeline_id"), (PIPELINES, "id")]
+        {
+            if exists(driver, table).await? {
+                driver
+                    .execute(&format!("DELETE FROM {} WHERE {column} = {}", name(driver, table), literal(&pipeline.0)))
+                    .await?;
+            }
+        }
+        self.end().await
+    }
+
+    async fn parked(&mut self, pipeline: &PipelineId) -> Result<Vec<Parked>> {
+        let own = format!("pipeline_id = {}", literal(&pipeline.0));
+        let mut rows =
+            read_own(self.driver.as_mut(), PARKED, ["source_schema", "source_table", "reason"], &own).await?;
+        rows.sort();
+        Ok(rows
+            .into_iter()
+            .map(|[schema, name, reason]| Parked { table: TableName::new(schema, name), reason })
+            .collect())
+    }
+
+    async fn park(&mut self, Parked { table, reason }: &Parked) -> Result<()> {
+        self.begin().await?;
+        let driver = self.driver.as_mut();
+        let Dialect { text_type: text, key_text_type: key, .. } = driver.dialect();
+        let columns = format!(
+            "pipeline_id {key} NOT NULL, source_schema {key} NOT NULL, source_table {key} NOT NULL, format INTEGER NOT NULL, \
+             reason {text} NOT NULL, PRIMARY KEY (pipeline_id, source_schema, source_table)"
+        );
+        create(driver, PARKED, &columns).await?;
+        let values =
+            list([&self.holder.id, &table.schema, &table.name, &reason.replace('\0', "")].map(|text| literal(text)));
+        let columns = "pipeline_id, source_schema, source_table, reason, format";
+        driver
+            .execute(&format!("INSERT INTO {} ({columns}) VALUES ({values}, {FORMAT})", name(driver, PARKED)))
+            .await?;
+        self.seal().await
+    }
+
+    async fn resync(&mut self, pipeline: &PipelineId, tables: &BTreeSet<TableName>) -> Result<()> {
+        self.holder.id.clone_from(&pipeline.0);
+        self.begin().await?;
+        raise_fence(self.driver.as_mut(), pipeline).await?;
+        for (owner, mut ownership) in ownerships(self.driver.as_mut(), pipeline).await? {
+            if owner == *pipeline && tables.contains(&ownership.source) {
+                if ownership.state.contents == Contents::Shared && self.options.existing != ExistingRows::Replace {
+                    return Err(Error::stop(
+                        format!("the rows that were kept in {} can't be told from the source's", ownership.target),
+                        "give --set target.existing=replace to resync and to the next run, which removes both",
+                    ));
+                }
+                ownership.state.is_current = false;
+                self.holder.save_ownership(self.driver.as_mut(), &ownership).await?;
+            }
+        }
+        for Parked { table, .. } in self.parked(pipeline).await?.iter().filter(|parked| tables.contains(&parked.table))
+        {
+            let [id, schema, table] = [&pipeline.0, &table.schema, &table.name].map(|text| literal(text));
+            let row = format!("pipeline_id = {id} AND source_schema = {schema} AND source_table = {table}");
+            self.driver.execute(&format!("DELETE FROM {} WHERE {row}", name(self.driver.as_ref(), PARKED))).await?;
         }
         self.end().await
     }
@@ -248,6 +359,25 @@ pub async fn read<const N: usize>(
     columns: [&str; N],
     own: &str,
 ) -> Result<Vec<[String; N]>> {
+    select(driver, table, columns, [own, "1 = 1"]).await
+}
+
+/// As `read`, and gives only those that match.
+pub async fn read_own<const N: usize>(
+    driver: &mut dyn Driver,
+    table: &str,
+    columns: [&str; N],
+    own: &str,
+) -> Result<Vec<[String; N]>> {
+    select(driver, table, columns, [own, own]).await
+}
+
+async fn select<const N: usize>(
+    driver: &mut dyn Driver,
+    table: &str,
+    columns: [&str; N],
+    [own, wanted]: [&str; 2],
+) -> Result<Vec<[String; N]>> {
     if !exists(driver, table).await? {
         return Ok(Vec::new());
     }
@@ -256,7 +386,7 @@ pub async fn read<const N: usize>(
     if let Some(found) = first_number(newest).filter(|&found| found > FORMAT) {
         return Err(Error::newer_format(&format!("the pipeline's state in {table}"), found, FORMAT));
     }
-    let rows = driver.query(&format!("SELECT {} FROM {name}", list(columns))).await?;
+    let rows = driver.query(&format!("SELECT {} FROM {name} WHERE {wanted}", list(columns))).await?;
     let whole = |row: Vec<Option<String>>| row.into_iter().flatten().collect::<Vec<_>>().try_into();
     rows.into_iter().map(|row| whole(row).map_err(|_| Error::unexpected(format!("{table} holds a NULL")))).collect()
 }

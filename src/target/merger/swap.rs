@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 use super::Merger;
 use super::store::Ownership;
-use super::table::{aside_of, folded, replaced_of};
+use super::table::{folded, replaced_of};
 use crate::change::TableName;
 use crate::error::{Error, Result};
 use crate::sql::{list, qualified};
@@ -31,22 +31,20 @@ impl Merger {
         let ownership = table.ownership();
         self.begin().await?;
         self.holder.save_ownership(self.driver.as_mut(), &ownership).await?;
-        self.holder.advance(self.driver.as_mut(), None).await?;
-        self.end().await
+        self.seal().await
     }
 
     /// Makes the committed swaps, all in one step for readers, and drops the tables that nothing refers to.
     pub(super) async fn finish_swaps(&mut self, owned: Vec<Ownership>) -> Result<()> {
         let dialect = self.driver.dialect();
-        let mut names: Vec<_> =
-            owned.iter().flat_map(|own| [aside_of(&own.target), replaced_of(&own.target)]).collect();
+        let mut names: Vec<_> = owned.iter().flat_map(|own| [own.aside(), replaced_of(&own.target)]).collect();
         names.extend(owned.iter().filter(|own| own.state.swap.is_some()).map(|own| own.target.clone()));
         let found: HashSet<_> =
             self.driver.describe(&names).await?.iter().map(|(name, _)| folded(name, dialect)).collect();
 
         let (mut renames, mut leftovers) = (Vec::new(), Vec::new());
-        for Ownership { target, state, .. } in &owned {
-            let (aside, replaced) = (aside_of(target), replaced_of(target));
+        for own @ Ownership { target, state, .. } in &owned {
+            let (aside, replaced) = (own.aside(), replaced_of(target));
             match &state.swap {
                 Some(swap) if found.contains(&aside) => {
                     if found.contains(target) && !swap.replaces {
@@ -55,7 +53,11 @@ impl Merger {
                             "drop or rename it, and run again",
                         ));
                     } else if found.contains(target) {
-                        renames.push(format!("{} TO {}", qualified(&swap.to), qualified(&replaced)));
+                        renames.push(format!(
+                            "{} TO {}",
+                            qualified(&swap.to),
+                            qualified(swap.kept_as.as_ref().unwrap_or(&replaced))
+                        ));
                         leftovers.push(replaced);
                     }
                     renames.push(format!("{} TO {}", qualified(&aside), qualified(&swap.to)));
@@ -74,6 +76,7 @@ impl Merger {
         }
 
         self.begin().await?;
+        self.holder.confirm(self.driver.as_mut()).await?;
         for mut ownership in owned {
             if ownership.state.swap.take().is_some() {
                 self.holder.save_ownership(self.driver.as_mut(), &ownership).await?;

@@ -5,14 +5,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Fit;
+use super::evolve::Evolution;
+use super::letters::Letters;
+use super::own::extended;
 use super::store::Ownership;
-use crate::change::{TableName, TableSchema};
+use super::{Fit, MergeOptions};
+use crate::change::{Declared, TableName, TableSchema, now};
+use crate::sql::keeping::{VALID_TO, VERSION, WriteMode};
 use crate::sql::{Dialect, Layout, Statements, digest};
+
+/// Leaves room for a prefix and a suffix under every dialect's limit.
+const RETIRED_STEM_BYTES: usize = 30;
 
 pub struct Table {
     pub dialect: &'static Dialect,
+    pub offered: Arc<TableSchema>,
+    /// With logwake's own columns after those.
     pub schema: Arc<TableSchema>,
+    pub mode: WriteMode,
+    /// What its rows have in their source column.
+    pub share: Option<String>,
     pub target: TableName,
     /// Where a replacement is loaded.
     pub aside: TableName,
@@ -21,16 +33,23 @@ pub struct Table {
     pub signature: String,
     /// What is known of the table under `target`, unless it is absent or will be made anew.
     pub fitted: Option<Fitted>,
+    /// Of that table, as this session expects it.
+    pub outline: String,
+    /// The table that it will be made anew in place of holds something that no copy brings back.
+    pub keeps_old: bool,
     pub state: TableState,
     /// The columns in which this session has stored NULL for a value.
     pub blanked_now: BTreeSet<String>,
     /// Its source can't copy it again.
     pub lacks_copies: bool,
-    /// The columns that it must be given before its next change.
-    pub additions: Vec<String>,
+    /// These two must happen before its next change.
+    pub moved_from: Option<Ownership>,
+    pub evolution: Option<Evolution>,
+    /// Nothing if the target has no table for them.
+    pub letters: Option<Letters>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fitted {
     pub fit: Fit,
     /// How many columns it has, written or not.
@@ -65,6 +84,49 @@ pub struct TableState {
     /// By column, how many values didn't fit and were stored as NULL.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub blanked: BTreeMap<String, u64>,
+    /// The shape that its columns have, as it was offered.
+    #[serde(default)]
+    pub schema: Option<Arc<TableSchema>>,
+    #[serde(default)]
+    pub mode: WriteMode,
+    /// The columns that the source has dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
+    /// Added to the generation of each version.
+    #[serde(default)]
+    pub era: u32,
+    /// A repair or a dead letter has made it differ from what the log would have left.
+    #[serde(default)]
+    pub is_mended: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moving_to: Option<TableName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub altering: Option<Altering>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfilled: Vec<Unfilled>,
+}
+
+/// An alteration that may have run. It has if the table's outline is no longer this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Altering {
+    pub before: String,
+    pub next: Box<TableState>,
+}
+
+/// A column whose old rows have yet to get their values: those of another column, or else its lineage's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfilled {
+    pub column: String,
+    pub from: Option<String>,
+    /// It was there before, so its old rows may not be NULL.
+    pub has_values: bool,
+}
+
+/// The version and the time of rows that no change of the log gives.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dating {
+    pub version: String,
+    pub time: i64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,10 +142,12 @@ pub enum Contents {
     Shared,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Aside {
     pub signature: String,
     pub has_key: bool,
+    #[serde(default)]
+    pub dating: Dating,
 }
 
 /// The contents are still under the name that they were loaded by, unless the rename has just happened.
@@ -92,16 +156,120 @@ pub struct Swap {
     pub to: TableName,
     /// A table of that name is logwake's own, and goes.
     pub replaces: bool,
+    /// The name that it stays under instead.
+    #[serde(default)]
+    pub kept_as: Option<TableName>,
 }
 
 impl Table {
-    pub fn at<'a>(&'a self, table: &'a TableName) -> Statements<'a> {
-        Statements { dialect: self.dialect, table, layout: &self.layout }
+    /// As logwake would make it.
+    pub fn new(
+        offered: &Arc<TableSchema>,
+        mode: WriteMode,
+        share: Option<String>,
+        lacks_copies: bool,
+        options: &MergeOptions,
+        dialect: &'static Dialect,
+    ) -> Self {
+        let schema = extended(offered, mode, share.is_some());
+        let columns = schema.columns.iter().map(|column| {
+            let mut column = column.clone();
+            column.declared.visit(&mut |part| match part {
+                Declared::Enum { name, .. }
+                | Declared::Domain { name, .. }
+                | Declared::Composite { name, .. }
+                | Declared::Range { name, .. } => name.schema = options.schema_of(&name.schema),
+                Declared::Postgres(_) | Declared::MySql(_) | Declared::Array(_) | Declared::Installed { .. } => {}
+            });
+            let chosen = options.type_of(offered, &column.name);
+            (column, chosen)
+        });
+        let mut layout = dialect.layout(columns, &schema.key);
+        // No database declared these types, so their values need the checks that a chosen type's get.
+        layout.columns.iter_mut().for_each(|column| column.is_chosen |= lacks_copies);
+        let own = &schema.columns[offered.columns.len()..];
+        layout.tail = own
+            .iter()
+            .position(|column| [VALID_TO, VERSION].contains(&&*column.name))
+            .map(|place| place + offered.columns.len());
+        let target = options.target_of(&schema.name, dialect);
+        Self {
+            dialect,
+            offered: offered.clone(),
+            mode,
+            aside: aside_of(&folded(&target, dialect), share.as_deref().unwrap_or_default()),
+            share,
+            target,
+            signature: signature(&layout),
+            layout,
+            schema,
+            fitted: None,
+            outline: String::new(),
+            keeps_old: false,
+            state: TableState::default(),
+            blanked_now: BTreeSet::new(),
+            lacks_copies,
+            moved_from: None,
+            evolution: None,
+            letters: None,
+        }
     }
 
-    /// The table that changes go to now.
+    /// A copy that has none of a session's work.
+    pub fn detached(&self) -> Self {
+        Self {
+            offered: self.offered.clone(),
+            schema: self.schema.clone(),
+            share: self.share.clone(),
+            target: self.target.clone(),
+            aside: self.aside.clone(),
+            layout: self.layout.clone(),
+            signature: self.signature.clone(),
+            fitted: self.fitted.clone(),
+            outline: self.outline.clone(),
+            state: self.state.clone(),
+            blanked_now: BTreeSet::new(),
+            moved_from: None,
+            evolution: None,
+            letters: None,
+            ..*self
+        }
+    }
+
+    pub fn at<'a>(&'a self, table: &'a TableName) -> Statements<'a> {
+        Statements { dialect: self.dialect, table, layout: &self.layout, mode: self.mode, share: self.share.as_deref() }
+    }
+
+    /// Its state, once the target's table has its present shape.
+    pub fn described(&self) -> TableState {
+        TableState {
+            signature: self.signature.clone(),
+            forms: forms(&self.layout),
+            columns: self.layout.columns.iter().map(|column| column.name.clone()).collect(),
+            key: self.key_names(),
+            schema: Some(self.offered.clone()),
+            mode: self.mode,
+            ..self.state.clone()
+        }
+    }
+
+    /// A copy that was begun under another can't be resumed.
+    pub fn aside_signature(&self) -> String {
+        match &self.offered.lineage {
+            lineage if lineage.is_blank() => signature(&self.layout),
+            lineage => {
+                format!("{} {} {} {}", signature(&self.layout), lineage.predecessors, lineage.turns, lineage.recipe)
+            }
+        }
+    }
+
+    /// The table that changes go to now. One that is loaded aside has only the rows that its source has.
     pub fn writing(&self) -> Statements<'_> {
-        if self.state.aside.is_some() { self.at(&self.aside) } else { self.published() }
+        if self.state.aside.is_some() {
+            Statements { mode: WriteMode::Merge, ..self.at(&self.aside) }
+        } else {
+            self.published()
+        }
     }
 
     /// The table that readers see, or will right after the commit.
@@ -122,6 +290,7 @@ impl Table {
         Ownership {
             target: folded(&self.target, self.dialect),
             source: self.schema.name.clone(),
+            share: self.share.clone().unwrap_or_default(),
             state: self.state.clone(),
         }
     }
@@ -129,7 +298,7 @@ impl Table {
     /// A temporary table in which rows wait between their deletion and their return.
     pub fn carrier(&self) -> String {
         let TableName { schema, name } = self.writing().table;
-        format!("_logwake_carry_{:016x}", digest(&[schema, name]))
+        format!("_logwake_carry_{:016x}", digest(&[schema, name, self.share.as_deref().unwrap_or_default()]))
     }
 }
 
@@ -138,8 +307,21 @@ pub fn folded(table: &TableName, dialect: &Dialect) -> TableName {
 }
 
 /// In the same schema, since not every target can move a table to another.
-pub fn aside_of(folded: &TableName) -> TableName {
-    TableName::new(&folded.schema, format!("_logwake_new_{:016x}", digest(&[&folded.schema, &folded.name])))
+pub fn aside_of(folded: &TableName, share: &str) -> TableName {
+    let parts = [&folded.schema, &folded.name, share];
+    TableName::new(
+        &folded.schema,
+        format!("_logwake_new_{:016x}", digest(&parts[..2 + usize::from(!share.is_empty())])),
+    )
+}
+
+/// For a column or a table that the source has dropped, once another needs its name.
+pub fn retired_name(name: &str, suffix: &str) -> String {
+    format!("_logwake_dropped_{}{suffix}", name[..name.floor_char_boundary(RETIRED_STEM_BYTES)].trim_end())
+}
+
+pub fn retired_table(table: &TableName) -> TableName {
+    TableName::new(&table.schema, retired_name(&table.name, &format!("_{}", now() / 1_000_000)))
 }
 
 /// Where a table waits between its replacement and its drop.

@@ -7,23 +7,26 @@ mod catalog;
 mod encode;
 mod lease;
 mod review;
+mod scan;
 mod session;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::mpsc;
 
 use self::lease::Lease;
 use self::session::{Clash, Session};
-use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, TextRows};
-use crate::change::TableName;
-use crate::client::mysql::{Flavor, Identity, Params, identify, query_value};
+use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows};
+use crate::change::fold::Columns;
+use crate::change::{Counter, TableName};
+use crate::client::mysql::{Flavor, Identity, Params, counters, identify, query_value};
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::Access;
 use crate::sql::mysql::{
     MARIADB, MARIADB_COLLATION, MARIADB_IGNORING_CASE, MYSQL, MYSQL_COLLATION, MYSQL_IGNORING_CASE,
 };
-use crate::sql::{Dialect, STAGE, Statements, digest, identifier, joined, list};
+use crate::sql::{Dialect, STAGE, Statements, digest, identifier, joined, list, qualified};
 
 pub struct MySqlDial {
     params: Params,
@@ -80,6 +83,17 @@ impl MySql {
         format!("logwake_{:016x}", digest(&[&self.dialect.fold_case(&self.database), &key.to_string()]))
     }
 
+    async fn stage(&mut self, rows: &Rows<'_>) -> Result<()> {
+        let names: Vec<_> = (0..rows.columns.len()).map(|index| format!("c{index}")).collect();
+        let columns = list(names.iter().zip(&rows.columns).map(|(name, column)| format!("{name} {}", column.sql_type)));
+        self.execute(&format!("CREATE TEMPORARY TABLE {STAGE} ({columns}){}", self.dialect.table_options)).await?;
+        super::merger::all_taken(rows.len(), self.session.load(STAGE, &names, rows, Clash::Fails).await?)
+    }
+
+    async fn unstage(&mut self) -> Result<()> {
+        self.execute(&format!("DROP TEMPORARY TABLE IF EXISTS {STAGE}")).await.map(drop)
+    }
+
     fn check_lease(&self) -> Result<()> {
         self.lease.as_ref().map_or(Ok(()), Lease::check)
     }
@@ -134,13 +148,9 @@ impl Driver for MySql {
     }
 
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64> {
-        let names: Vec<_> = (0..rows.columns.len()).map(|index| format!("c{index}")).collect();
-        let columns = list(names.iter().zip(&rows.columns).map(|(name, column)| format!("{name} {}", column.sql_type)));
-        self.execute(&format!("CREATE TEMPORARY TABLE {STAGE} ({columns}){}", self.dialect.table_options)).await?;
-        super::merger::all_taken(rows.len(), self.session.load(STAGE, &names, rows, Clash::Fails).await?)?;
+        self.stage(rows).await?;
         let affected = self.execute(sql).await?;
-        self.execute(&format!("DROP TEMPORARY TABLE {STAGE}")).await?;
-        Ok(affected)
+        self.unstage().await.map(|()| affected)
     }
 
     /// Under any other unique index, `REPLACE` would delete a row that it clashes with. The
@@ -156,6 +166,36 @@ impl Driver for MySql {
         let names: Vec<_> = rows.columns.iter().map(|column| identifier(&column.name)).collect();
         let clash = if fit == Fit::Overwriting { Clash::Replaces } else { Clash::Fails };
         self.session.load(&into.name(), &names, rows, clash).await
+    }
+
+    async fn scan(&mut self, scan: Scan<'_>, rows: mpsc::Sender<Columns>) -> Result<()> {
+        if let Some(staged) = scan.staged {
+            self.stage(staged).await?;
+        }
+        scan::scan(self.session.connection()?, scan, rows).await?;
+        if scan.staged.is_some() { self.unstage().await } else { Ok(()) }
+    }
+
+    async fn counters(&mut self) -> Result<Vec<Counter>> {
+        let mut counters = counters(self.session.connection()?, "table_schema = database()").await?;
+        counters.iter_mut().flat_map(|counter| &mut counter.columns).for_each(|(table, _)| table.schema.clear());
+        Ok(counters)
+    }
+
+    async fn set_counter(&mut self, counter: &Counter, last: i64) -> Result<()> {
+        for (table, _) in &counter.columns {
+            self.execute(&format!("ALTER TABLE {} AUTO_INCREMENT = {}", qualified(table), i128::from(last) + 1))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// A rollback warns that it leaves temporary tables as they are.
+    async fn savepoint(&mut self, act: Savepoint) -> Result<()> {
+        for statement in act.statements() {
+            self.query(statement).await?;
+        }
+        if act == Savepoint::RollBack { self.unstage().await } else { Ok(()) }
     }
 
     /// Unlike `BEGIN`, this outlasts the commit that comes with DDL.

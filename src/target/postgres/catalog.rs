@@ -24,13 +24,15 @@ pub const TYPE_NAME: &str = "(SELECT CASE WHEN y.typnamespace <> 'pg_catalog'::r
 const DESCRIBE: &str = "
 SELECT json_build_object(
   'schema', n.nspname, 'name', c.relname, 'is_table', c.relkind IN ('r', 'p'),
+  'is_referenced', EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND conrelid <> c.oid)
+    OR EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND classid = 'pg_rewrite'::regclass),
   'columns', array(
     SELECT json_build_object(
       'name', attname, 'sql_type', {type_name}, 'is_generated', attgenerated <> '',
       'is_required', attnotnull AND NOT atthasdef AND attidentity = '',
       'is_loose', coalesce((SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation), false))
     FROM pg_attribute, LATERAL (SELECT atttypid, atttypmod) AS own (type_oid, type_modifier)
-    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
+    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
   'constrained', array(
     SELECT to_json(array(SELECT coalesce((SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum = k), '')
                          FROM unnest(indkey::int2[] || CASE WHEN indpred IS NOT NULL THEN 0::int2 ELSE indkey[0] END) k))

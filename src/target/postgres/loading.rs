@@ -9,6 +9,7 @@ use futures::SinkExt;
 use tokio_postgres::{Client, CopyInSink};
 
 use super::encode::{COPY_HEADER, COPY_TRAILER, CopyPieces};
+use crate::change::TableName;
 use crate::client::postgres::classify;
 use crate::error::Result;
 use crate::target::merger::{Rows, all_taken};
@@ -17,13 +18,15 @@ pub struct Loading {
     pub statement: String,
     sink: Pin<Box<CopyInSink<Bytes>>>,
     sent: u64,
+    /// As the source names it.
+    table: TableName,
 }
 
 impl Loading {
-    pub async fn start(client: &Client, statement: String) -> Result<Self> {
+    pub async fn start(client: &Client, statement: String, table: &TableName) -> Result<Self> {
         let mut sink = Box::pin(client.copy_in(&statement).await.map_err(classify)?);
         sink.feed(Bytes::from_static(COPY_HEADER)).await.map_err(classify)?;
-        Ok(Self { statement, sink, sent: 0 })
+        Ok(Self { statement, sink, sent: 0, table: table.clone() })
     }
 
     pub async fn send(&mut self, rows: &Rows<'_>) -> Result<()> {
@@ -36,7 +39,10 @@ impl Loading {
     }
 
     pub async fn finish(mut self) -> Result<()> {
-        self.sink.feed(Bytes::from_static(COPY_TRAILER)).await.map_err(classify)?;
-        all_taken(self.sent, self.sink.as_mut().finish().await.map_err(classify)?)
+        let finishing = async {
+            self.sink.feed(Bytes::from_static(COPY_TRAILER)).await.map_err(classify)?;
+            all_taken(self.sent, self.sink.as_mut().finish().await.map_err(classify)?)
+        };
+        finishing.await.map_err(|error| error.of_table(&self.table))
     }
 }

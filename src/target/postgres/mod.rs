@@ -7,23 +7,26 @@ mod catalog;
 mod encode;
 mod lease;
 mod loading;
+mod scan;
 mod types;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::mpsc;
 use tokio_postgres::Client;
 use tokio_postgres::types::ToSql;
 
 use self::lease::Lease;
 use self::loading::Loading;
-use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, TextRows};
-use crate::change::TableName;
-use crate::client::postgres::{Params, classify, connect, identify, query_text};
+use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows};
+use crate::change::fold::Columns;
+use crate::change::{Counter, TableName};
+use crate::client::postgres::{Params, classify, connect, counters, identify, query_text};
 use crate::error::{Fault, Findings, Result};
 use crate::pipeline::Access;
 use crate::sql::postgres::POSTGRES;
-use crate::sql::{Dialect, STAGE, Statements, list};
+use crate::sql::{Dialect, STAGE, Statements, list, literal, qualified};
 
 /// A batch touches few rows of a table whose statistics may be stale, so the planner must not scan it.
 /// A commit that is not flushed could be lost after the source has let go of it.
@@ -84,6 +87,12 @@ impl Postgres {
     }
 }
 
+/// Each column of the stage is a parameter.
+fn staging(width: usize, sql: &str) -> String {
+    let columns = list((0..width).map(|index| format!("unnest(${}) AS c{index}", index + 1)));
+    format!("WITH {STAGE} AS (SELECT {columns}) {sql}")
+}
+
 #[async_trait]
 impl Driver for Postgres {
     fn dialect(&self) -> &'static Dialect {
@@ -104,7 +113,8 @@ impl Driver for Postgres {
     }
 
     async fn describe(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, Existing)>> {
-        catalog::describe(&self.client, tables, self.triggers).await
+        let triggers = self.triggers;
+        catalog::describe(self.settled().await?, tables, triggers).await
     }
 
     async fn review(&mut self, needs: &Needs) -> Result<Findings> {
@@ -132,14 +142,9 @@ impl Driver for Postgres {
 
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64> {
         let arrays = encode::arrays(rows)?;
-        let columns = list((0..arrays.len()).map(|index| format!("unnest(${}) AS c{index}", index + 1)));
         let parameters: Vec<_> =
             arrays.iter().map(|array| (array as &(dyn ToSql + Sync), array.array_type.clone())).collect();
-        self.settled()
-            .await?
-            .execute_typed(&format!("WITH {STAGE} AS (SELECT {columns}) {sql}"), &parameters)
-            .await
-            .map_err(classify)
+        self.settled().await?.execute_typed(&staging(arrays.len(), sql), &parameters).await.map_err(classify)
     }
 
     async fn insert(&mut self, into: Statements<'_>, fit: Fit, rows: &Rows<'_>) -> Result<u64> {
@@ -153,13 +158,37 @@ impl Driver for Postgres {
         }
         let loading = match &mut self.loading {
             Some(loading) => loading,
-            none => none.insert(Loading::start(&self.client, copy).await?),
+            none => none.insert(Loading::start(&self.client, copy, rows.table).await?),
         };
         loading.send(rows).await?;
         if fit != Fit::Aside {
             self.settled().await?;
         }
         Ok(rows.len())
+    }
+
+    async fn scan(&mut self, scan: Scan<'_>, rows: mpsc::Sender<Columns>) -> Result<()> {
+        scan::scan(self.settled().await?, scan, rows).await
+    }
+
+    fn needs_exact_types(&self) -> bool {
+        true
+    }
+
+    async fn counters(&mut self) -> Result<Vec<Counter>> {
+        counters(&self.client).await
+    }
+
+    async fn set_counter(&mut self, counter: &Counter, last: i64) -> Result<()> {
+        let name = literal(&counter.name.as_ref().map(qualified).unwrap_or_default());
+        self.execute(&format!("SELECT setval({name}, {last})")).await.map(drop)
+    }
+
+    async fn savepoint(&mut self, act: Savepoint) -> Result<()> {
+        if act == Savepoint::RollBack {
+            self.loading = None;
+        }
+        self.settled().await?.batch_execute(&act.statements().join(";")).await.map_err(classify)
     }
 
     async fn begin(&mut self) -> Result<()> {

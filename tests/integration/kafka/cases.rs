@@ -3,24 +3,26 @@
 use super::Relayed;
 use crate::rig::{Flavor, Kafka, Kind, Registry, Target};
 
-fn from_postgres(kind: Kind, flags: &[&str]) {
+fn from_postgres(prefix: &str, kind: Kind, flags: &[&str]) {
     let kafka = Kafka::shared();
     crate::cases::run_cases_from(
+        prefix,
         kind,
         |server| Target::new(kind, || server.clone()),
         |source| Relayed::new(source, &kafka, flags),
     );
 }
 
-fn from_mysql(kind: Kind, flags: &[&str]) {
+fn from_mysql(prefix: &str, kind: Kind, flags: &[&str]) {
     let kafka = Kafka::shared();
-    crate::mysql::cases::run_cases_from(Flavor::MySql, kind, |source| Relayed::new(source, &kafka, flags));
+    crate::mysql::cases::run_cases_from(prefix, Flavor::MySql, kind, |source| Relayed::new(source, &kafka, flags));
 }
 
 /// The applier needs no registry.
-fn in_avro(run: fn(Kind, &[&str]), kind: Kind) {
+fn in_avro(run: fn(&str, Kind, &[&str]), kind: Kind) {
     let registry = Registry::shared();
     run(
+        "",
         kind,
         &[
             "--format=debezium-avro",
@@ -32,7 +34,7 @@ fn in_avro(run: fn(Kind, &[&str]), kind: Kind) {
 
 #[test]
 fn from_postgres_in_json() {
-    from_postgres(Kind::Postgres, &[]);
+    from_postgres("", Kind::Postgres, &[]);
 }
 
 /// Where a remedy changes a column's type, the applier goes back for that table's copy.
@@ -43,10 +45,20 @@ fn from_postgres_in_avro() {
 
 #[test]
 fn from_mysql_in_json() {
-    from_mysql(Kind::Postgres, &["--set=target.schemas=false"]);
+    from_mysql("", Kind::Postgres, &["--set=target.schemas=false"]);
 }
 
 #[test]
 fn from_mysql_in_avro() {
     in_avro(from_mysql, Kind::MySql);
+}
+
+#[test]
+fn schema_changes_from_postgres_into_the_other_targets() {
+    [Kind::MySql, Kind::Sqlite].into_iter().for_each(|kind| from_postgres("schema-", kind, &[]));
+}
+
+#[test]
+fn schema_changes_from_mysql_into_the_other_targets() {
+    [Kind::DuckDb, Kind::Sqlite].into_iter().for_each(|kind| from_mysql("schema-", kind, &[]));
 }

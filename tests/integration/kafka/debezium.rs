@@ -147,6 +147,10 @@ impl Source for WholeRows {
         self.0.url()
     }
 
+    fn run(&self, script: &str) {
+        self.0.run(script);
+    }
+
     fn difference(&self, target: &Target) -> Option<String> {
         self.0.difference(target)
     }

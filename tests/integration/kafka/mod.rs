@@ -62,13 +62,21 @@ impl<S: Source> Source for Relayed<S> {
         self.publish(&[]).expect(0, &[]);
     }
 
+    fn run(&self, script: &str) {
+        self.database.run(script);
+    }
+
+    fn database_url(&self) -> String {
+        self.database.url()
+    }
+
     fn difference(&self, target: &Target) -> Option<String> {
         self.database.difference(target)
     }
 }
 
 /// From Postgres, through the shared broker.
-fn rig(kind: Kind, flags: &[&str], setup: &str) -> Rig<Relayed> {
+pub fn rig(kind: Kind, flags: &[&str], setup: &str) -> Rig<Relayed> {
     let Rig { source, target } = Rig::new(kind, setup);
     Rig { source: Relayed::new(source, &Kafka::shared(), flags), target }
 }

@@ -20,17 +20,13 @@ fn from_mariadb_into_mysql() {
 }
 
 fn every_case_ends_equal(flavor: Flavor, kind: Kind) {
-    run_cases_from(flavor, kind, |source| source);
+    run_cases_from("", flavor, kind, |source| source);
 }
 
-pub fn run_cases_from<S: Source>(flavor: Flavor, kind: Kind, through: impl Fn(MySqlDatabase) -> S) {
+pub fn run_cases_from<S: Source>(prefix: &str, flavor: Flavor, kind: Kind, through: impl Fn(MySqlDatabase) -> S) {
     let (server, first) = (MySqlServer::start(flavor, &[]), Target::new(kind, || Server::start(&[])));
     let other = if flavor == Flavor::MySql { "-- only: mariadb" } else { "-- only: mysql" };
-    let mut files: Vec<_> =
-        std::fs::read_dir("tests/cases/mysql").unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    assert!(files.len() > 5);
-    for file in files {
+    for file in crate::cases::files("mysql", prefix) {
         eprintln!("case {}", file.display());
         let case = std::fs::read_to_string(file).unwrap();
         if case.contains(other) {

@@ -39,7 +39,7 @@ fn a_purged_or_reset_log_stops_the_pipeline_and_the_remedy_works() {
         rig.source.run("UPDATE t SET v = 1");
         purge(&rig.source);
         rig.command("check", &[]).expect(1, &["purged"]);
-        rig.once(&[]).expect(1, &["purged", "logwake drop --yes"]);
+        rig.once(&[]).expect(1, &["purged", "logwake resync"]);
         start_over(&rig);
 
         reset(&rig.source, "");
@@ -146,7 +146,7 @@ fn writes_while_gtids_were_off_are_not_passed_over() {
     rig.source.run("UPDATE t SET v = 1");
     rig.once(&[]).expect(1, &["gtid_mode is not ON"]);
     rig.source.run(&modes(["OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"]));
-    rig.once(&[]).expect(1, &["anonymous transaction", "logwake drop --yes"]);
+    rig.once(&[]).expect(1, &["anonymous transaction", "logwake resync"]);
     rig.source.run("PURGE BINARY LOGS TO 'binlog.000002'");
     rig.once(&[]).expect(1, &["anonymous transaction"]);
 }
@@ -165,7 +165,7 @@ fn a_primary_that_was_a_replica_meanwhile_and_logged_nothing_stops_the_pipeline(
     running.wait().expect(1, &["the source is a replica"]);
     wait_until("the replica", || rig.source.value("SELECT sum(v) FROM t") == "2");
     rig.source.run("STOP REPLICA; RESET REPLICA ALL");
-    rig.once(&[]).expect(1, &["has been a replica", "logwake drop --yes"]);
+    rig.once(&[]).expect(1, &["has been a replica", "logwake resync"]);
     rig.source.server.configure(&["--log-slave-updates"]);
     rig.source.server.restart(Signal::TERM);
     rig.once(&[]).expect(1, &["has been a replica"]);

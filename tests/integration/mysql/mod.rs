@@ -33,7 +33,7 @@ fn rig(flavor: Flavor, settings: &[&str], setup: &str) -> Rig<MySqlDatabase> {
 }
 
 /// A query of the numbers from 1 to `count`, as `i`.
-fn numbers(count: u32) -> String {
+pub fn numbers(count: u32) -> String {
     let digits = (0..10).map(|digit| format!("SELECT {digit} AS d")).collect::<Vec<_>>().join(" UNION ALL ");
     let places: Vec<_> = (0..=count.ilog10()).map(|place| format!("({digits}) p{place}")).collect();
     format!("(SELECT row_number() OVER () AS i FROM {} LIMIT {count}) numbers", places.join(", "))

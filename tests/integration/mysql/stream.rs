@@ -11,7 +11,7 @@ use crate::rig::{Flavor, Running, logwake, wait_until};
 for_both_servers!(
     a_change_that_the_log_does_not_spell_out_stops_the_run_and_the_next_one_copies,
     a_statement_stops_only_the_tables_that_it_can_reach,
-    a_changed_column_stops_the_pipeline_until_the_table_is_copied_afresh,
+    a_running_pipeline_follows_a_new_first_column_and_a_drop,
     an_xa_commit_whose_prepare_came_before_the_copy_is_not_lost,
     status_tells_the_lag_and_drop_keeps_the_rows,
     keys_that_could_look_alike_never_become_one,
@@ -72,15 +72,15 @@ fn a_statement_stops_only_the_tables_that_it_can_reach(flavor: Flavor) {
     }
 }
 
-fn a_changed_column_stops_the_pipeline_until_the_table_is_copied_afresh(flavor: Flavor) {
+fn a_running_pipeline_follows_a_new_first_column_and_a_drop(flavor: Flavor) {
     let rig = rig(flavor, &[], &format!("{TABLE}; CREATE TABLE bag (n int)"));
+    rig.sync(&[]);
     let running = rig.stream(&[]);
     rig.source.run("UPDATE t SET v = 1; ALTER TABLE t ADD extra int DEFAULT 4 FIRST; INSERT INTO t VALUES (5, 3, 3); INSERT INTO bag VALUES (1)");
-    running.wait().expect(1, &["column extra was added", "'!public.t'"]);
-    rig.once(&["--tables=!public.t"]).expect(0, &[]);
-    rig.sync(&[]).lacks("copying public.bag");
+    rig.wait_until_equal();
     rig.source.run("DROP TABLE t");
-    rig.once(&[]).expect(1, &["public.t was dropped"]);
+    running.wait_for("public.t was dropped");
+    running.stop().expect(0, &[]).lacks("copying");
 }
 
 fn an_xa_commit_whose_prepare_came_before_the_copy_is_not_lost(flavor: Flavor) {

@@ -24,6 +24,10 @@ impl Source for Database {
         self.url()
     }
 
+    fn run(&self, script: &str) {
+        self.run(script);
+    }
+
     fn difference(&self, target: &Target) -> Option<String> {
         difference(self, target)
     }

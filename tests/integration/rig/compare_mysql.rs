@@ -13,6 +13,10 @@ impl Source for MySqlDatabase {
         self.url()
     }
 
+    fn run(&self, script: &str) {
+        self.run(script);
+    }
+
     fn difference(&self, target: &Target) -> Option<String> {
         let mut session = self.connect();
         let mut rows = |sql: &str| session.try_rows(&format!("{DISPLAY}; {sql}")).unwrap();

@@ -41,10 +41,39 @@ macro_rules! for_every_target {
 }
 pub(crate) use for_every_target;
 
+/// One test for each target, source and queue, from a function that takes a rig with an empty source.
+macro_rules! for_every_route {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use crate::rig::{Flavor, Kind, MySqlServer, Rig};
+            #[test]
+            fn postgres() { super::$test(&Rig::new(Kind::Postgres, "")) }
+            #[test]
+            fn duckdb() { super::$test(&Rig::new(Kind::DuckDb, "")) }
+            #[test]
+            fn sqlite() { super::$test(&Rig::new(Kind::Sqlite, "")) }
+            #[test]
+            fn mysql_to_mysql() {
+                let server = MySqlServer::start(Flavor::MySql, &["--local-infile"]);
+                let Rig { source, .. } = Rig::from_mysql(&server, Kind::Sqlite, "");
+                super::$test(&Rig { source, target: crate::rig::Target::MySql(server.create_database()) })
+            }
+            #[test]
+            fn through_kafka() { super::$test(&crate::kafka::rig(Kind::Postgres, &[], "")) }
+        }
+    )+};
+}
+pub(crate) use for_every_route;
+
 pub trait Source {
     fn url(&self) -> String;
     /// Brings all that has happened to where `url` leads.
     fn relay(&self) {}
+    fn run(&self, script: &str);
+    /// Where the rows come from, before any queue.
+    fn database_url(&self) -> String {
+        self.url()
+    }
     /// The first way in which the target differs.
     fn difference(&self, target: &Target) -> Option<String>;
 }
@@ -127,6 +156,17 @@ impl<S: Source> Rig<S> {
         if let Some(difference) = self.source.difference(&self.target) {
             panic!("{difference}");
         }
+    }
+
+    pub fn verify(&self, flags: &[&str]) -> Finished {
+        Running::spawn(logwake().args(["verify", &self.source.database_url(), &self.target.url()]).args(flags)).wait()
+    }
+
+    /// The phase of a table, as the status gives it.
+    pub fn phase(&self, table: &str) -> String {
+        let status = self.status();
+        let found = status["tables"].as_array().into_iter().flatten().find(|found| found["name"] == table);
+        found.map_or_else(String::new, |found| found["phase"].as_str().unwrap().to_owned())
     }
 
     pub fn is_equal(&self) -> bool {

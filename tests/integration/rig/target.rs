@@ -98,6 +98,14 @@ impl Target {
         self.try_rows(sql).unwrap().into_iter().map(cells).collect::<Vec<_>>().join(";")
     }
 
+    /// As `text`, for these columns of a table in `public`, in their order.
+    #[track_caller]
+    pub fn cells(&self, table: &str, columns: &str) -> String {
+        let casts: Vec<_> =
+            columns.split(", ").enumerate().map(|(at, column)| format!("CAST({column} AS text) AS c{at}")).collect();
+        self.text(&format!("SELECT {} FROM public.{table} ORDER BY {columns}", casts.join(", ")))
+    }
+
     /// Asks a running pipeline for the file, as the manual says that any program may.
     fn open_duckdb(&self) -> ManagedConnection {
         let turnstile = File::create(self.path().with_extension("db.logwake-turnstile")).unwrap();

@@ -6,6 +6,7 @@
 
 mod merge;
 mod reader;
+mod shapes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,11 +14,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use self::reader::Reading;
+use self::shapes::Shape;
 use super::Subscriber;
 use super::state::Position;
 use crate::change::TableName;
 use crate::error::{Error, Findings, Result};
-use crate::pipeline::{Ending, Held, Holdings, Offer, Outlet, Phase, Reader, Summary, Survey, Until};
+use crate::pipeline::{Ending, Held, Holdings, Offer, Outlet, Phase, Reader, Summary, Survey, Terms, Until, Wants};
 use crate::queue::control::{Ledger, Place, Published, Since, Tail};
 use crate::queue::lanes::expired;
 use crate::queue::transport::{Partition, Start};
@@ -41,10 +43,23 @@ pub struct Detail {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Followed {
     name: TableName,
+    /// Of the shape that the target has.
+    #[serde(default)]
+    number: Option<u32>,
     since: Option<Since>,
     /// It takes the cuts from this offset on.
     from: i64,
     step: Step,
+    /// How far the target had been when reading went back for it. Its readers must not see it at an earlier place.
+    #[serde(default)]
+    level: Level,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Level {
+    offset: i64,
+    /// In microseconds since 1970.
+    time: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +80,9 @@ impl Detail {
             phase: phase(self.is_all_live()),
             position: Some(format!("{}@{}", self.control.topic, at.offset)),
             slot: None,
+            patterns: None,
+            renamed: Vec::new(),
+            lacks_copies: false,
             tables: self.tables.iter().map(|table| (table.name.clone(), phase(table.step == Step::Live))).collect(),
         }
     }
@@ -78,8 +96,9 @@ pub(super) async fn survey(
     subscriber: Subscriber,
     topics: &BTreeMap<String, i32>,
     mut control: Control,
-    position: Position,
+    mut position: Position,
     stored: Option<Detail>,
+    terms: &Terms,
 ) -> Result<Survey> {
     let (options, ledger, mut findings) = (&subscriber.options, &control.ledger, Findings::default());
     let publisher = ledger.owner.as_ref().map(|owner| owner.id.clone()).unwrap_or_default();
@@ -89,20 +108,14 @@ pub(super) async fn survey(
             "run `logwake drop --yes` on this pipeline, and then run it with --set target.existing=replace",
         ));
     }
-    let is_followed = |name: &TableName| {
-        stored.iter().flat_map(|stored| &stored.tables).any(|table| table.name == *name && table.step != Step::Waiting)
-    };
-    let unfinished = ledger
-        .retired
-        .iter()
-        .filter(|retired| retired.offset > position.at.offset && is_followed(&retired.table.schema.name));
-    let chosen = ledger
-        .tables
-        .iter()
-        .chain(unfinished.map(|retired| &retired.table))
-        .filter(|table| options.topics.matches(&table.topic) && options.tables.matches(&table.schema.name));
-    let tables: Vec<_> = chosen.cloned().collect();
-    if tables.is_empty() {
+    let patterns = options.tables.without(&terms.left_out);
+    let is_chosen = |table: &Published| options.topics.matches(&table.topic) && patterns.matches(&table.schema.name);
+    let known = stored.as_ref().map_or(&[][..], |stored| &stored.tables);
+    let tables = shapes::choose(ledger, known, position.at.offset, &terms.timing, is_chosen);
+    if let Some(owner) = &ledger.owner {
+        (position.upstream.id, position.upstream.identity) = (owner.id.clone(), owner.source_identity.clone());
+    }
+    if tables.is_empty() && stored.is_none() {
         findings.problem(
             format!("no table of the publisher in {} is chosen", control.partition.topic),
             "check the URL's topics and --tables; a pipeline for another publisher's topics needs its own --name",
@@ -114,8 +127,14 @@ pub(super) async fn survey(
             "drop this one once it has caught up",
         );
     }
-    let is_unknown =
-        |topic: &&String| options.topics.matches(topic) && ledger.tables.iter().all(|table| table.topic != **topic);
+    let is_unknown = |topic: &&String| {
+        options.topics.matches(topic)
+            && ledger
+                .tables
+                .iter()
+                .chain(ledger.retired.iter().map(|retired| &retired.table))
+                .all(|table| table.topic != **topic)
+    };
     for topic in topics.keys().filter(is_unknown) {
         findings.warning(
             format!("topic {topic} is not read, since the publisher doesn't write it"),
@@ -123,7 +142,14 @@ pub(super) async fn survey(
         );
     }
     findings.warnings.extend(options.topics.absent(topics));
-    let offer = Offer { tables: tables.iter().map(|table| table.schema.clone()).collect(), ..Offer::default() };
+    let parked = ledger.parked.iter().filter(|parked| patterns.matches(&parked.table));
+    findings.warnings.extend(parked.map(|parked| parked.notice().context("at the publisher")));
+    let offer = Offer {
+        tables: tables.iter().map(|table| table.offered.schema.clone()).collect(),
+        dropped: shapes::dropped(ledger, &tables, is_chosen),
+        ..Offer::default()
+    };
+    let is_behind = tables.iter().any(|table| table.turn.is_some());
     let detail = stored.unwrap_or_else(|| Detail {
         control: control.partition.clone(),
         publisher,
@@ -131,14 +157,19 @@ pub(super) async fn survey(
         begun: BTreeSet::new(),
     });
     let first = control.tail.offset(&Start::Earliest).await?;
-    Ok(Survey { offer, findings, reader: Box::new(Surveyed { subscriber, control, tables, position, detail, first }) })
+    Ok(Survey {
+        offer,
+        is_behind,
+        findings,
+        reader: Box::new(Surveyed { subscriber, control, tables, position, detail, first }),
+    })
 }
 
 struct Surveyed {
     subscriber: Subscriber,
     control: Control,
     /// Once planned, the detail's tables are these, in this order.
-    tables: Vec<Published>,
+    tables: Vec<Shape>,
     position: Position,
     detail: Detail,
     /// The control topic's first offset.
@@ -147,17 +178,25 @@ struct Surveyed {
 
 #[async_trait]
 impl Reader for Surveyed {
-    fn plan(&mut self, holdings: Holdings) -> Vec<Error> {
+    fn plan(&mut self, holdings: Holdings, wants: Wants) -> Vec<Error> {
         let (at, now) = (self.position.at, self.control.ledger.place);
-        let known: BTreeMap<_, _> = self.detail.tables.drain(..).map(|table| (table.name.clone(), table)).collect();
+        let here = Level { offset: at.offset, time: self.position.as_of.unwrap_or(0) * 1000 };
+        let level = self.detail.tables.drain(..).map(|table| table.level).fold(here, Level::max);
         let mut problems = Vec::new();
         self.position.at = now;
-        for Published { schema, since, .. } in &self.tables {
+        for Shape { offered: Published { schema, number, .. }, since, known, .. } in &self.tables {
             let is_held = holdings.get(&schema.name).is_none_or(|&held| held == Held::Current);
-            let (place, table) = match known.get(&schema.name) {
-                Some(known) if is_held && known.since == *since && known.step != Step::Waiting => {
-                    (at, Followed { from: known.from.max(at.offset), ..known.clone() })
-                }
+            let (place, table) = match known {
+                // A later copy makes all before it obsolete, unless the target keeps what has been.
+                Some(known) if is_held && (known.since == *since || wants == Wants::History) => (
+                    at,
+                    Followed {
+                        name: schema.name.clone(),
+                        number: Some(*number),
+                        from: known.from.max(at.offset),
+                        ..known.clone()
+                    },
+                ),
                 _ => {
                     let has_rows =
                         holdings.get(&schema.name) == Some(&Held::Stale) && self.detail.begun.contains(&schema.name);
@@ -173,7 +212,14 @@ impl Reader for Surveyed {
                     let place = since.map_or(now, |since| since.place);
                     (
                         place,
-                        Followed { name: schema.name.clone(), since: *since, from: place.offset, step: Step::Waiting },
+                        Followed {
+                            name: schema.name.clone(),
+                            number: Some(*number),
+                            since: *since,
+                            from: place.offset,
+                            step: Step::Waiting,
+                            level,
+                        },
                     )
                 }
             };

@@ -10,8 +10,8 @@ use super::{Detail, Step, Surveyed};
 use crate::change::Event;
 use crate::error::{Error, Result};
 use crate::format::debezium::Restorer;
-use crate::format::debezium::headers::Role;
-use crate::pipeline::{Ending, Outlet, Stage, Until};
+use crate::format::debezium::headers::{AMID_COPY, Role};
+use crate::pipeline::{Ending, Outlet, Stage, Until, Wants};
 use crate::queue::control::{Act, Barrier, Cut, Note, Place, Since, Tail};
 use crate::queue::dead_letters::DeadLetters;
 use crate::queue::lanes::{Lanes, START_OVER};
@@ -24,6 +24,14 @@ const IDLE_CHECKPOINT_EVERY: Duration = Duration::from_secs(60);
 /// A target holds locks on each table that it renames until it commits.
 const TABLES_PER_COMMIT: usize = 64;
 
+/// How the records of one shape are read.
+struct Decoding {
+    table: usize,
+    /// In the outbox.
+    slot: usize,
+    restorer: Restorer,
+}
+
 pub struct Reading {
     tail: Tail,
     /// What the survey saw of the control topic.
@@ -31,10 +39,11 @@ pub struct Reading {
     merge: Merge,
     outbox: Outbox,
     detail: Detail,
-    /// These three lead to a table's index.
-    restorers: Vec<Restorer>,
-    by_number: HashMap<u32, usize>,
+    /// By their numbers.
+    shapes: HashMap<u32, Decoding>,
     by_topic: HashMap<String, Vec<usize>>,
+    /// For each table, as its `Shape` has it.
+    turns: Vec<Option<(i64, Option<u32>)>>,
     committed_at: Instant,
 }
 
@@ -44,26 +53,38 @@ impl Reading {
         outlet: Outlet,
     ) -> Result<Self> {
         control.tail.seek(position.at)?;
-        let mut by_topic: HashMap<_, Vec<_>> = HashMap::new();
-        tables
-            .iter()
-            .enumerate()
-            .for_each(|(index, table)| by_topic.entry(table.topic.clone()).or_default().push(index));
-        let schemas = tables.iter().map(|table| table.schema.clone()).collect();
+        let schemas = tables.iter().map(|table| table.offered.schema.clone()).collect();
+        let wants = outlet.wants;
+        let mut outbox =
+            Outbox::new(outlet, position, schemas, DeadLetters::new(subscriber.options.dead_letters.clone()));
+        let (mut by_topic, mut shapes): (HashMap<_, Vec<_>>, _) = (HashMap::new(), HashMap::new());
+        for (index, table) in tables.iter().enumerate() {
+            for (age, shape) in std::iter::once(&table.offered).chain(&table.older).enumerate() {
+                let slot = if age == 0 { index } else { outbox.add_earlier(index, shape.schema.clone()) };
+                let restorer = Restorer::new(shape.schema.clone(), wants == Wants::History);
+                shapes.insert(shape.number, Decoding { table: index, slot, restorer });
+                by_topic.entry(shape.topic.clone()).or_default().push(index);
+            }
+        }
         Ok(Self {
             tail: control.tail,
             surveyed: control.ledger.place.offset,
             merge: Merge::new(Lanes::new(subscriber.queue, &subscriber.group)?),
-            outbox: Outbox::new(outlet, position, schemas, DeadLetters::new(subscriber.options.dead_letters.clone())),
+            outbox,
             detail,
-            restorers: tables.iter().map(|table| Restorer::new(table.schema.clone())).collect(),
-            by_number: tables.iter().enumerate().map(|(index, table)| (table.number, index)).collect(),
+            shapes,
+            turns: tables.iter().map(|table| table.turn).collect(),
             by_topic,
             committed_at: Instant::now(),
         })
     }
 
     pub async fn run(mut self, until: Until) -> Result<Ending> {
+        // A table that is to be read from its copy must be offered in its last shape.
+        if self.detail.tables.iter().zip(&self.turns).any(|(table, turn)| table.step == Step::Waiting && turn.is_some())
+        {
+            return self.commit().await.map(|()| Ending::Resurvey);
+        }
         let stage = if self.detail.is_all_live() { Stage::Streaming } else { Stage::Copying { estimated_rows: 0 } };
         self.outbox.outlet.progress.enter(stage);
         info!("streaming from offset {} of {}", self.outbox.position.at.offset, self.detail.control.topic);
@@ -80,13 +101,22 @@ impl Reading {
             if let Some((place, record)) = next {
                 match record.note {
                     Note::Cut(cut) => {
+                        let upstream = cut.position.clone();
                         self.apply(place, cut).await?;
+                        // Even with nothing to apply, `verify` needs to know how far the target is.
+                        self.outbox.position.upstream.position = upstream;
+                        self.outbox.touch();
                         self.outbox.position.as_of = Some(record.time);
                     }
                     Note::Tables(_) | Note::Pipeline(_) if place.offset >= self.surveyed => {
                         self.commit().await?;
                         return Ok(Ending::Resurvey);
                     }
+                    Note::Tables(_) if self.turns.iter().flatten().any(|turn| turn.0 <= place.offset) => {
+                        return self.turn(place).await;
+                    }
+                    // The rows of one shape must not be overtaken by those of the next.
+                    Note::Tables(_) => self.outbox.send_rows().await?,
                     _ => {}
                 }
             }
@@ -104,6 +134,18 @@ impl Reading {
         }
     }
 
+    async fn turn(mut self, note: Place) -> Result<Ending> {
+        let mut turns = self.turns.iter();
+        self.detail.tables.retain_mut(|table| match turns.next() {
+            Some(&Some((offset, next))) if offset <= note.offset => {
+                table.number = next;
+                next.is_some()
+            }
+            _ => true,
+        });
+        self.commit().await.map(|()| Ending::Resurvey)
+    }
+
     async fn finish(mut self) -> Result<Ending> {
         self.publish().await?;
         self.commit().await?;
@@ -116,7 +158,7 @@ impl Reading {
     async fn apply(&mut self, place: Place, mut cut: Cut) -> Result<()> {
         let tables = &self.detail.tables;
         let takes = |&index: &usize| place.offset >= tables[index].from;
-        cut.barriers.retain(|barrier| self.by_number.get(&barrier.table).is_some_and(takes));
+        cut.barriers.retain(|barrier| self.shapes.get(&barrier.table).is_some_and(|shape| takes(&shape.table)));
         cut.spans
             .retain(|span| self.by_topic.get(&span.partition.topic).is_some_and(|tables| tables.iter().any(takes)));
         // DDL commits by itself at some targets, so nothing else may share its commit.
@@ -134,18 +176,26 @@ impl Reading {
                 self.pass(place, barrier).await?;
             }
             let Some(Merged { label, message, lane, offset }) = next else { break };
-            let is_taken = |&&index: &&usize| {
-                place.offset >= self.detail.tables[index].from && self.detail.tables[index].step != Step::Waiting
+            let is_taken = |shape: &&mut Decoding| {
+                place.offset >= self.detail.tables[shape.table].from
+                    && self.detail.tables[shape.table].step != Step::Waiting
             };
-            let Some(&index) = self.by_number.get(&label.table).filter(is_taken) else { continue };
-            let restored = self.restorers[index]
-                .restore(label.role, &message, |op, version, row| self.outbox.push(index, op, version, &row));
+            let Some(Decoding { slot, restorer, .. }) = self.shapes.get_mut(&label.table).filter(is_taken) else {
+                continue;
+            };
+            let restored = restorer.restore(label.role, &message, |op, version, time, row| {
+                self.outbox.time = time;
+                self.outbox.push(*slot, op, version, &row);
+            });
             restored.map_err(|reason| {
                 Error::stop(
                     format!("the record at {} is damaged: {}", self.merge.lanes.locate(lane, offset), reason.0),
                     START_OVER,
                 )
             })?;
+            if message.headers.get(AMID_COPY).is_some() {
+                self.outbox.overlap_copy(*slot);
+            }
             is_amid_move = label.role == Role::MovedFrom || is_amid_move && label.role == Role::Tombstone;
             if self.outbox.is_full() && !is_amid_move {
                 self.outbox.send_rows().await?;
@@ -159,31 +209,34 @@ impl Reading {
     }
 
     async fn pass(&mut self, place: Place, barrier: Barrier) -> Result<()> {
-        let index = self.by_number[&barrier.table];
+        let index = self.shapes[&barrier.table].table;
         let table = &mut self.detail.tables[index];
-        let (step, event): (_, fn(_) -> _) = match (barrier.act, table.step) {
+        let (step, event) = match (barrier.act, table.step) {
             (Act::Truncate | Act::EndReplace, Step::Waiting) => return Ok(()),
-            (Act::Truncate, _) => return self.outbox.truncate(index).await,
+            (Act::Truncate, _) => return self.outbox.truncate(index, barrier.version, barrier.time).await,
             (Act::EndReplace, _) => {
                 table.step = Step::Loaded;
                 self.outbox.touch();
                 return Ok(());
             }
-            (Act::Start, _) => (Step::Live, Event::Schema),
+            (Act::Start, _) => (Step::Live, Event::Schema(table.name.clone())),
             (Act::BeginReplace, _) => {
                 info!("copying {}", table.name);
-                (Step::Loading, Event::BeginReplace)
+                let time = if place.offset < table.level.offset { table.level.time } else { barrier.time };
+                (Step::Loading, Event::BeginReplace(table.name.clone(), time))
             }
         };
         (table.step, table.since) = (step, Since::of(place, &barrier));
         self.detail.begun.extend((barrier.act == Act::Start).then(|| table.name.clone()));
-        self.outbox.send(event(table.name.clone())).await
+        self.outbox.send(event).await
     }
 
     /// Shows readers the tables that are loaded, once they are level with those that they see.
     async fn publish(&mut self) -> Result<()> {
         let (tables, at) = (&self.detail.tables, self.outbox.position.at.offset);
-        let loaded: Vec<_> = (0..tables.len()).filter(|&index| tables[index].step == Step::Loaded).collect();
+        let loaded: Vec<_> = (0..tables.len())
+            .filter(|&index| tables[index].step == Step::Loaded && tables[index].level.offset <= at)
+            .collect();
         if loaded.is_empty()
             || tables.iter().any(|table| matches!(table.step, Step::Live | Step::Loaded) && table.from > at)
         {

@@ -26,7 +26,8 @@ use super::{Subscriber, glance};
 use crate::error::{Error, Findings, Result};
 use crate::format::Message;
 use crate::format::debezium::{Action, Decoder};
-use crate::pipeline::{Ending, Held, Holdings, Offer, Outlet, Reader, Survey, Until};
+use crate::pipeline::{Ending, Held, Holdings, Offer, Outlet, Reader, Survey, Until, Wants, resync_command};
+use crate::queue::control;
 use crate::queue::lanes::{self, Lanes, START_OVER};
 use crate::queue::transport::{Partition, Start};
 
@@ -93,6 +94,7 @@ pub(super) async fn survey(
     if let Some(membership) = options.group.as_ref().and_then(Group::membership) {
         lanes.consumer = membership.consumer()?;
     }
+    findings.problems.extend(altered(&subscriber, topics).await?);
     let mut surveyed = Surveyed { subscriber, position, detail, lanes, decoder, ends, partitions: all };
     if findings.problems.is_empty() {
         surveyed.open(&partitions, &mut findings).await?;
@@ -107,7 +109,31 @@ pub(super) async fn survey(
     findings
         .warnings
         .extend(surveyed.detail.tables.iter().filter(|table| table.is_offered()).flat_map(Table::warnings));
-    Ok(Survey { offer, findings, reader: Box::new(surveyed) })
+    Ok(Survey { offer, is_behind: false, findings, reader: Box::new(surveyed) })
+}
+
+/// Records don't say that a column was renamed, or that old rows have a default. Only logwake's control topic does.
+async fn altered(subscriber: &Subscriber, topics: &BTreeMap<String, i32>) -> Result<Vec<Error>> {
+    let (options, mut problems) = (&subscriber.options, Vec::new());
+    for prefix in options.topics.prefixes(topics) {
+        let tables = subscriber.open_control(control::partition(prefix)).await?.ledger.tables;
+        let chosen = tables
+            .iter()
+            .filter(|table| options.topics.matches(&table.topic) && options.tables.matches(&table.schema.name));
+        problems.extend(chosen.filter(|table| table.is_altered).map(|table| {
+            Error::stop(
+                format!(
+                    "{} has had a rename or a new column's default, which reading by key can't follow",
+                    table.schema.name
+                ),
+                format!(
+                    "run {} on its publisher, and give that target.copy_altered=true, so that it does so by itself",
+                    resync_command(&table.schema.name)
+                ),
+            )
+        }));
+    }
+    Ok(problems)
 }
 
 async fn starts(
@@ -201,7 +227,7 @@ impl Surveyed {
 
 #[async_trait]
 impl Reader for Surveyed {
-    fn plan(&mut self, holdings: Holdings) -> Vec<Error> {
+    fn plan(&mut self, holdings: Holdings, _: Wants) -> Vec<Error> {
         let started = self.detail.tables.iter().filter(|table| table.is_started);
         let lost = started.filter(|table| holdings.get(&table.name).is_some_and(|&held| held != Held::Current));
         let problem = |table: &Table| {

@@ -229,6 +229,7 @@ impl Reading {
         let ((seen, index), record) = self.heads[lane].as_ref().zip(self.lanes.head(lane)).ok_or_else(headless)?;
         let (table, options) = (&mut self.detail.tables[*index], &self.subscriber.options);
         let version = Version { commit: self.detail.count + 1, ..Version::default() };
+        self.outbox.time = seen.time();
         let mut change = Change { seen, table: *index, key: &table.key, version, moving, outbox: &mut self.outbox };
         let has_record_key = !table.key.is_empty() && !table.has_chosen_key(options);
         let applied = match self.readers.get_mut(*index).filter(|_| table.is_started) {
@@ -267,7 +268,7 @@ impl Reading {
 
     async fn truncate(&mut self, lanes: &Range<usize>, lane: usize) -> Result<()> {
         let (seen, index) = self.head(lane)?;
-        let table = &self.detail.tables[index];
+        let (table, time) = (&self.detail.tables[index], seen.time());
         if lanes.len() > 1 && Some(seen.order) < table.course.latest {
             return Err(Error::stop(
                 format!(
@@ -286,7 +287,8 @@ impl Reading {
             let mark = state.marks.entry(index).or_default();
             (mark.floor, mark.replay) = (state.next, None);
         }
-        self.outbox.truncate(index).await
+        // Between the last record's version and the next one's.
+        self.outbox.truncate(index, Version { commit: self.detail.count, ordinal: 1, generation: 0 }, time).await
     }
 }
 

@@ -84,6 +84,9 @@ impl Detail {
             phase: Phase::Stream,
             position: Some(crate::sql::joined(offsets, ",")),
             slot: None,
+            patterns: None,
+            renamed: Vec::new(),
+            lacks_copies: true,
             tables: tables.collect(),
         }
     }

@@ -68,7 +68,7 @@ impl Table {
 
     pub fn schema(&self) -> Arc<TableSchema> {
         let columns = self.fields.iter().map(|field| field.form.column(&field.name)).collect();
-        Arc::new(TableSchema { name: self.name.clone(), columns, key: self.key.clone() })
+        Arc::new(TableSchema { name: self.name.clone(), columns, key: self.key.clone(), lineage: Default::default() })
     }
 
     pub fn reader(&self, options: &SubscribeOptions) -> RowReader {

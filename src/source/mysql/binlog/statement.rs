@@ -232,7 +232,9 @@ mod tests {
         let shown = |name: &Name| format!("{}.{}", name.database, name.table);
         match Meaning::of(text, 0) {
             Meaning::Truncate(name) => format!("truncate {}", shown(&name)),
-            Meaning::Redefine(names) => names.iter().fold("ddl".to_owned(), |all, name| all + " " + &shown(name)),
+            Meaning::Redefine(names) => {
+                names.iter().fold("ddl".to_owned(), |all, name| format!("{all} {}", shown(name)))
+            }
             Meaning::Write { target, .. } => format!("write {}", target.as_ref().map_or("?".to_owned(), shown)),
             other => format!("{other:?}"),
         }

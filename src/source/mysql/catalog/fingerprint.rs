@@ -4,8 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::MySqlType;
-use crate::source::plan::Verdict;
+use crate::change::{Fill, MySqlType, Parent};
+use crate::source::course::Verdict;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -16,22 +16,18 @@ pub struct Fingerprint {
 impl Fingerprint {
     pub fn since(&self, earlier: &Self) -> Verdict {
         if self == earlier {
-            return Verdict::Follow;
+            Verdict::Follow
+        } else {
+            Verdict::Await("its columns or its key changed in a way that the log doesn't explain")
         }
-        for (name, before) in &earlier.columns {
-            let has_labels = ["enum", "set"].contains(&before.name.as_str());
-            match self.column(name) {
-                None => return Verdict::Stop(format!("column {name} was dropped or renamed")),
-                Some(now) if now.name != before.name || now.sql != before.sql && !has_labels => {
-                    return Verdict::Stop(format!("the type of column {name} changed"));
-                }
-                Some(_) => {}
-            }
-        }
-        match self.columns.iter().find(|(name, _)| earlier.column(name).is_none()) {
-            Some((name, _)) => Verdict::Stop(format!("column {name} was added")),
-            None => Verdict::Recopy("its key, the order of its columns, a collation or a list of labels changed"),
-        }
+    }
+
+    /// By their names, which is all that the catalog has of them.
+    pub fn parents(&self, earlier: &Self) -> Option<Vec<Parent>> {
+        let parent = |(name, _): &(String, _)| {
+            earlier.column(name).map_or(Parent::None(Fill::Unknown), |_| Parent::Column(name.clone()))
+        };
+        (self != earlier).then(|| self.columns.iter().map(parent).collect())
     }
 
     fn column(&self, name: &str) -> Option<&MySqlType> {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Fingerprint;
-use crate::change::{Column, Declared, MySqlType, TableName, TablePatterns, TableSchema};
+use crate::change::{Column, Declared, MySqlType, Parent, TableName, TablePatterns, TableSchema};
 use crate::client::mysql::{Flavor, Grants, backquoted};
 use crate::error::{Error, Findings};
 use crate::source::SnapshotMode;
+use crate::source::course::{Readable, Verdict};
 use crate::source::mysql::value::{Charset, Role, Selector, kind_of};
 use crate::source::mysql::{Cascades, MySqlOptions};
-use crate::source::plan::{Readable, Verdict};
 
 pub const COLUMN_FACTS: &str = "column_name, data_type, column_type, character_maximum_length, collation_name, \
                                 character_set_name, column_key, privileges";
@@ -81,14 +81,51 @@ pub struct SourceTable {
     pub ordered: Vec<usize>,
     /// A reduced row image may leave out columns that changed, as MariaDB's do for `REPLACE` and virtual columns.
     pub hides_changes: bool,
+    /// Their values may follow from the types of others.
+    pub has_generated: bool,
     pub is_transactional: bool,
     pub estimated_rows: u64,
     pub estimated_row_bytes: u64,
 }
 
+impl SourceTable {
+    /// For the stream alone.
+    pub fn restored(name: &TableName, print: &Fingerprint, now: Option<&Self>, flavor: Flavor) -> Option<Self> {
+        let column = |(name, declared): &(String, MySqlType)| {
+            Some(Column { name: name.clone(), kind: kind_of(declared)?, declared: Declared::MySql(declared.clone()) })
+        };
+        let columns: Vec<_> = print.columns.iter().map(column).collect::<Option<_>>()?;
+        let key = print.key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
+        Some(Self {
+            roles: columns.iter().map(|column| Role::of(print.key.contains(&column.name))).collect(),
+            schema: Arc::new(TableSchema { name: name.clone(), columns, key, lineage: Default::default() }),
+            fingerprint: print.clone(),
+            hides_changes: flavor == Flavor::MariaDb,
+            has_generated: false,
+            is_transactional: now.is_none_or(|now| now.is_transactional),
+            selectors: Vec::new(),
+            ordered: Vec::new(),
+            estimated_rows: 0,
+            estimated_row_bytes: 0,
+        })
+    }
+}
+
 impl Readable<Fingerprint> for SourceTable {
-    fn name(&self) -> &TableName {
-        &self.schema.name
+    fn schema(&self) -> &Arc<TableSchema> {
+        &self.schema
+    }
+
+    fn schema_mut(&mut self) -> &mut Arc<TableSchema> {
+        &mut self.schema
+    }
+
+    fn is(&self, _: &Fingerprint) -> bool {
+        false
+    }
+
+    fn parents(&self, earlier: &Fingerprint) -> Option<Vec<Parent>> {
+        self.fingerprint.parents(earlier)
     }
 
     fn fingerprint(&self) -> &Fingerprint {
@@ -176,6 +213,7 @@ impl Examiner<'_> {
         }
         Ok(SourceTable {
             hides_changes: self.flavor == Flavor::MariaDb,
+            has_generated: raw.definition.as_ref().is_some_and(|sql| sql.contains("GENERATED ALWAYS AS")),
             roles: raw.columns.iter().map(|column| Role::of(column.is_key)).collect(),
             selectors: columns
                 .iter()
@@ -187,7 +225,7 @@ impl Examiner<'_> {
                 columns: raw.columns.into_iter().map(|column| (column.name, column.declared)).collect(),
             },
             ordered: key[..ordered].to_vec(),
-            schema: Arc::new(TableSchema { name: name.clone(), columns, key }),
+            schema: Arc::new(TableSchema { name: name.clone(), columns, key, lineage: Default::default() }),
             is_transactional,
             estimated_rows: raw.rows,
             estimated_row_bytes: raw.row_bytes,

@@ -21,7 +21,7 @@ pub use self::start::{Locks, start};
 use super::control::{Control, READING, in_time};
 use super::reader::Reading;
 use crate::change::Version;
-use crate::client::mysql::{connect, execute, server_code};
+use crate::client::mysql::{Params, connect, execute, server_code};
 use crate::error::{Error, Result};
 use crate::pipeline::{PipelineId, Stage};
 use crate::source::pace::Pace;
@@ -119,10 +119,10 @@ impl Copier {
                 };
                 let from = reading.ledger.state.detail().tables[chunk.table].from.offset.unwrap_or_default();
                 let version = Version { generation: reading.generation(), commit: from.as_number(), ordinal: 0 };
-                let outlet = reading.ledger.outlet.clone();
+                let drain = reading.server.options.copy.drain(&reading.ledger.outlet);
                 ends.push((chunk.table, chunk.until));
                 running.spawn(async move {
-                    chunk.query.read(&mut connection, &chunk.sql, version, &outlet).await.map(|()| connection)
+                    chunk.query.read(&mut connection, &chunk.sql, version, &drain).await.map(|()| connection)
                 });
             }
             let Ok(finished) = tokio::time::timeout(LOCK_PATIENCE, running.join_next()).await else {
@@ -135,12 +135,13 @@ impl Copier {
         }
         let read_until = if self.has_log { Some(reading.server.control.log_end().await?) } else { None };
         for (index, until) in ends {
+            let shows_key = reading.ledger.outlet.shaper.keeps_key(&reading.catalog.tables[index].schema.name);
             let table = &mut reading.ledger.state.edit().tables[index];
             if let Some(end) = read_until.filter(|_| !table.fingerprint.key.is_empty()) {
                 table.read_until = end.into();
             }
             match until {
-                Some(_) => table.step = Step::Copying { done_until: until },
+                Some(_) => table.step = Step::Copying { done_until: until.filter(|_| shows_key) },
                 None => reading.ledger.finish_copy(index),
             }
         }
@@ -151,10 +152,7 @@ impl Copier {
         if let Some(idle) = self.idle.pop() {
             return Ok(idle);
         }
-        let mut connection = connect(&reading.server.options.params).await?;
-        // A query that waited behind DDL would keep the chunks that this DDL waits for from giving way.
-        let settings = format!("{READING}; SET lock_wait_timeout = {}", LOCK_PATIENCE.as_secs());
-        in_time(execute(&mut connection, &settings)).await.map(|()| connection)
+        reading_connection(&reading.server.options.params).await
     }
 
     /// Puts the rest of the job back. Gives nothing if its table can't be locked yet.
@@ -184,7 +182,7 @@ impl Copier {
                 return Ok(None);
             }
         }
-        let until = query.next_bound(connection, job.after.as_ref(), reading.server.options.copy.chunk_bytes).await?;
+        let until = query.next_bound(connection, job.after.as_ref(), &reading.server.options.copy).await?;
         let select = query.select(&query.between(job.after.as_ref(), until.as_ref())?);
         // A lock that outlived its query would hold up the application's DDL, and every write behind that.
         let sql = format!("{select}; {}", if self.has_log { "COMMIT" } else { "ROLLBACK TO unlocked" });
@@ -194,6 +192,13 @@ impl Copier {
         }
         Ok(Some(Chunk { table, query, sql, until }))
     }
+}
+
+pub async fn reading_connection(params: &Params) -> Result<Conn> {
+    let mut connection = connect(params).await?;
+    // A query that waited behind DDL would keep the chunks that this DDL waits for from giving way.
+    let settings = format!("{READING}; SET lock_wait_timeout = {}", LOCK_PATIENCE.as_secs());
+    in_time(execute(&mut connection, &settings)).await.map(|()| connection)
 }
 
 /// A chunk that waits for the target keeps its lock. DDL queues behind that, and every query behind the DDL.

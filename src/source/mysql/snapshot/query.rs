@@ -9,10 +9,12 @@ use std::time::Duration;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row, Value};
 
-use crate::change::{BatchBuilder, Column, Declared, Event, Kind, MySqlType, Op, TableSchema, Version};
+use crate::change::{BatchBuilder, Column, Declared, Kind, MySqlType, Op, TableSchema, Version, fixed, text};
 use crate::client::mysql::classify;
 use crate::error::{Error, Result};
-use crate::pipeline::{Outlet, PipelineId};
+use crate::pipeline::PipelineId;
+use crate::source::CopyOptions;
+use crate::source::drain::Drain;
 use crate::source::mysql::catalog::SourceTable;
 use crate::source::mysql::control::{in_time, within};
 use crate::source::mysql::value::{Selector, unreadable};
@@ -55,12 +57,31 @@ impl TableQuery {
         format!("{} {outputs} FROM {} WHERE {condition}", self.marker, qualified(&self.schema.name))
     }
 
+    /// Takes a cell for each column of the key.
+    pub fn key_is(&self, cells: &[&[u8]]) -> String {
+        let condition = |(&index, &cell): (&usize, &&[u8])| {
+            let Column { name, kind, .. } = &self.schema.columns[index];
+            let value = match kind {
+                Kind::Bytes => format!("X'{}'", hex::encode(cell)),
+                Kind::Float32 => format!("{:e}", f64::from(f32::from_ne_bytes(fixed(cell)))),
+                Kind::Float64 => format!("{:e}", f64::from_ne_bytes(fixed(cell))),
+                Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Decimal { .. } | Kind::Numeric => {
+                    text::printed(kind, cell)
+                }
+                Kind::TimestampTz => literal(&text::printed(&Kind::Timestamp, cell)),
+                _ => literal(&text::printed(kind, cell)),
+            };
+            format!("{} = {value}", identifier(name))
+        };
+        joined(self.schema.key.iter().zip(cells).map(condition), " AND ")
+    }
+
     /// Gives nothing if the rest of the table is one chunk.
     pub async fn next_bound(
         &self,
         connection: &mut Conn,
         after: Option<&Bound>,
-        chunk_bytes: u64,
+        options: &CopyOptions,
     ) -> Result<Option<Bound>> {
         if self.ordered.is_empty() {
             return Ok(None);
@@ -71,7 +92,7 @@ impl TableQuery {
             self.marker,
             qualified(&self.schema.name),
             self.between(after, None)?,
-            (chunk_bytes / self.row_bytes).saturating_sub(1),
+            (options.chunk_bytes / self.row_bytes).min(options.most_rows_in_chunk()).saturating_sub(1),
         );
         let row: Option<Row> =
             within(READ_LIMIT, async { connection.query_first(sql).await.map_err(classify) }).await?;
@@ -99,7 +120,7 @@ impl TableQuery {
     }
 
     /// Takes a `select`, and what may follow it.
-    pub async fn read(&self, connection: &mut Conn, sql: &str, version: Version, outlet: &Outlet) -> Result<()> {
+    pub async fn read(&self, connection: &mut Conn, sql: &str, version: Version, drain: &Drain) -> Result<()> {
         let mut result = within(READ_LIMIT, async { connection.query_iter(sql).await.map_err(classify) }).await?;
         let (mut batch, mut scratch) = (BatchBuilder::new(self.schema.clone()), String::new());
         loop {
@@ -116,10 +137,10 @@ impl TableQuery {
             if within(READ_LIMIT, filling).await? < BATCH_BYTES {
                 break;
             }
-            outlet.send(Event::Rows(batch.split()?)).await?;
+            drain.take(batch.split()?).await?;
         }
         in_time(async { result.drop_result().await.map_err(classify) }).await?;
-        if batch.is_empty() { Ok(()) } else { outlet.send(Event::Rows(batch.finish()?)).await }
+        if batch.is_empty() { Ok(()) } else { drain.take(batch.finish()?).await }
     }
 
     /// Gives the bytes of the row's cells.

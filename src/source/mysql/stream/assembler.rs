@@ -9,9 +9,11 @@ use mysql_async::binlog::events::Event as Raw;
 use super::reach;
 use super::route::{Route, Trouble};
 use super::spool::{Label, Spool};
+use super::turns::{Statement, UNEXPLAINED};
 use crate::change::Stamp;
 use crate::error::{Error, Result};
 use crate::source::mysql::binlog::{Event, Meaning, Name, Query, Rows, TableMap};
+use crate::source::mysql::ddl::Ddl;
 use crate::source::mysql::gtids::Gtid;
 use crate::source::mysql::place::{Offset, Place};
 use crate::source::mysql::reader::Reading;
@@ -25,6 +27,7 @@ const MOST_REMEMBERED_MAPS: usize = 10_000;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Truncate,
+    Drop,
     Recopy(&'static str),
     Stop(Trouble),
 }
@@ -38,6 +41,8 @@ pub struct Transaction {
     pub spool: Spool,
     /// What it does to tables besides changing rows.
     pub effects: Vec<(usize, Effect)>,
+    /// The DDL behind those, if it can be read.
+    pub statement: Option<Statement>,
     /// It ends with a commit of its own, and not with its first statement.
     is_open: bool,
     row_events: u32,
@@ -167,6 +172,7 @@ impl Assembler {
                     self.routes.push(route);
                     Lead::Route(self.routes.len() as u32 - 1)
                 }
+                Err(Route::MISFIT) => Lead::Effect(table, Effect::Recopy(Route::MISFIT.0)),
                 Err(trouble) => Lead::Effect(table, Effect::Stop(trouble)),
             }
         });
@@ -246,12 +252,20 @@ impl Assembler {
             }
             Meaning::Truncate(name) => current.affect(find(name), Effect::Truncate),
             Meaning::Redefine(names) => {
-                current.affect(names.into_iter().filter_map(find), Effect::Recopy("DDL may have changed its rows"));
+                current.affect(names.into_iter().filter_map(find), Effect::Recopy(UNEXPLAINED));
+                // Text in another character set may read as UTF-8 by chance.
+                let is_utf8 = query
+                    .collation
+                    .and_then(|id| reading.charsets.name(id))
+                    .is_some_and(|name| name.starts_with("utf8"));
+                if !current.effects.is_empty() && (is_utf8 || query.text.is_ascii()) {
+                    let database = String::from_utf8_lossy(query.database).into_owned();
+                    current.statement = Ddl::parse(&String::from_utf8_lossy(&query.text), query.sql_mode)
+                        .map(|ddl| Statement { ddl, database });
+                }
                 reading.watch_soon();
             }
-            Meaning::DropDatabase(name) => {
-                current.affect(catalog.tables_in(&name), Effect::Recopy("its database was dropped"))
-            }
+            Meaning::DropDatabase(name) => current.affect(catalog.tables_in(&name), Effect::Drop),
             Meaning::Write { target, words } => {
                 current
                     .affect(reach::tables(reading, target.map(whole).as_ref(), &words).await?, Effect::Stop(STATEMENT));

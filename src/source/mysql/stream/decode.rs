@@ -4,7 +4,7 @@ use mysql_async::Row;
 
 use super::assembler::Transaction;
 use super::route::{Change, Route};
-use crate::change::{BatchBuilder, ColumnBuilder, ColumnView, Event, Kind, Op, Stamp, Version, fixed, text};
+use crate::change::{BatchBuilder, ColumnBuilder, ColumnView, Event, Op, Stamp, Version};
 use crate::error::{Error, Result};
 use crate::pipeline::Wants;
 use crate::source::mysql::binlog::Rows;
@@ -12,7 +12,7 @@ use crate::source::mysql::input::Input;
 use crate::source::mysql::reader::Reading;
 use crate::source::mysql::snapshot::TableQuery;
 use crate::source::plan::START_OVER;
-use crate::sql::{identifier, joined, literal};
+use crate::source::state::Step;
 
 const BATCH_BYTES: usize = 6 << 20;
 
@@ -47,10 +47,18 @@ impl Batches {
                 continue;
             }
             let overlaps_copy = Some(transaction.start) < table.read_until.offset;
+            let needed = reading
+                .ledger
+                .outlet
+                .shaper
+                .demands(&table.name)
+                .map(|demands| demands.cells.clone())
+                .unwrap_or_default();
             let damaged = || {
                 let cause =
                     format!("can't read the rows of {} in the transaction at {}", route.schema.name, transaction.start);
                 Error::stop(cause, format!("please report this as a bug; to go on, {START_OVER}"))
+                    .of_table(&route.schema.name)
             };
             let rows = Rows::parse(label.code, Input(&event)).and_then(Result::ok).ok_or_else(damaged)?;
             let inflated = rows.is_compressed.then(|| rows.images.inflate()).transpose().map_err(|_| damaged())?;
@@ -60,7 +68,16 @@ impl Batches {
             while route.next(&rows, &mut input, &mut change).map_err(|_| damaged())? {
                 self.last.ordinal += 1;
                 let batch = self.builders[route.table].get_or_insert_with(|| BatchBuilder::new(route.schema.clone()));
-                if overlaps_copy && route.needs_origin(&change) {
+                let is_needed = !needed.is_empty() && route.lacks_any(&change, &needed);
+                if is_needed || overlaps_copy && route.needs_origin(&change) {
+                    if reading.catalog.courses[route.table].turn.is_some() {
+                        tracing::warn!(
+                            "copying {} again: a row must be read at the source, whose columns have changed",
+                            route.schema.name
+                        );
+                        reading.ledger.state.edit().tables[route.table].step = Step::Waiting;
+                        break;
+                    }
                     route.push_old(&change, (Op::Delete, self.last), wants, batch, &mut self.scratch)?;
                     let query = TableQuery::new(&reading.catalog.tables[route.table], &reading.id);
                     if let Some(row) = reread(reading, route, &query, &change).await? {
@@ -107,27 +124,16 @@ impl Batches {
 ///
 /// What is read may be newer than the change, so the table counts as read until now.
 async fn reread(reading: &mut Reading, route: &Route, query: &TableQuery, change: &Change<'_>) -> Result<Option<Row>> {
-    let mut conditions = Vec::new();
+    let mut key = Vec::new();
     for &index in &route.schema.key {
-        let column = &route.schema.columns[index];
-        let mut builder = ColumnBuilder::new(column.kind.clone());
+        let mut builder = ColumnBuilder::new(route.schema.columns[index].kind.clone());
         route.push_new_cell(change, index, &mut builder, &mut String::new())?;
-        let (array, mut printed) = (builder.finish()?, String::new());
-        let cell = ColumnView::new(&array)?.get(0).ok_or_else(|| Error::unexpected("a key is NULL"))?;
-        text::render(&column.kind, cell, &mut printed);
-        let value = match column.kind {
-            Kind::Bytes => format!("X'{}'", hex::encode(cell)),
-            Kind::Float32 => format!("{:e}", f64::from(f32::from_ne_bytes(fixed(cell)))),
-            Kind::Float64 => format!("{:e}", f64::from_ne_bytes(fixed(cell))),
-            Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Decimal { .. } | Kind::Numeric => printed,
-            Kind::TimestampTz => literal(printed.trim_end_matches("+00:00")),
-            _ => literal(&printed),
-        };
-        conditions.push(format!("{} = {value}", identifier(&column.name)));
+        key.push(builder.finish()?);
     }
+    let cells: Option<Vec<_>> = ColumnView::all(&key)?.iter().map(|view| view.get(0)).collect();
+    let condition = query.key_is(&cells.ok_or_else(|| Error::unexpected("a key is NULL"))?);
     // A locking read waits for a commit that is logged and not yet visible.
-    let sql = format!("{} LOCK IN SHARE MODE", query.select(&joined(conditions, " AND ")));
-    let row = reading.server.control.stored_row(&sql).await?;
+    let row = reading.server.control.stored_row(&format!("{} LOCK IN SHARE MODE", query.select(&condition))).await?;
     reading.ledger.state.edit().tables[route.table].read_until = reading.server.control.log_end().await?.into();
     Ok(row)
 }

@@ -8,6 +8,7 @@ mod decode;
 mod reach;
 mod route;
 mod spool;
+mod turns;
 
 use std::time::{Duration, Instant};
 
@@ -18,12 +19,14 @@ use tracing::warn;
 use self::assembler::{Assembler, Effect, Transaction};
 use self::decode::Batches;
 use super::binlog::{self, Feed};
+use super::catalog::Fingerprint;
 use super::history;
 use super::place::{Offset, Place};
 use super::reader::Reading;
 use crate::change::{Event, Version};
 use crate::client::mysql::Flavor;
 use crate::error::{Error, Result};
+use crate::source::course::{self, Turn};
 use crate::source::plan::START_OVER;
 use crate::source::state::{Place as _, Step, TableState};
 use crate::source::{Goal, Next};
@@ -55,6 +58,8 @@ pub struct Stream {
     uncommitted_since: Option<Instant>,
     committed_at: Instant,
     needs_copy: bool,
+    /// What the last transaction has done to tables' shapes.
+    turns: Vec<(usize, Turn<Fingerprint>)>,
     has_caught_up: bool,
     /// The server leaves out every transaction that is before a place which has no offset.
     is_filtered: bool,
@@ -82,6 +87,7 @@ impl Stream {
             uncommitted_since: None,
             committed_at: Instant::now(),
             needs_copy: false,
+            turns: Vec::new(),
             has_caught_up: false,
             is_filtered,
         })
@@ -166,17 +172,28 @@ impl Stream {
         {
             let stopped: Vec<_> = effects.iter().filter(|effect| effect.1 == stop).map(|effect| effect.0).collect();
             let names = list(stopped.iter().map(|&index| &tables[index].name));
+            let only = Some(tables[stopped[0]].name.clone().into()).filter(|_| stopped.len() == 1);
             stopped.into_iter().for_each(|index| reading.ledger.state.edit().tables[index].step = Step::Waiting);
             self.commit(reading).await?;
             reading.ledger.wait_until_durable().await?;
-            return Err(Error::stop(
-                format!("the log may lack changes to {names}: at {}, {cause}", transaction.start),
-                format!("{remedy}; then run logwake again, which copies what this names afresh"),
-            ));
+            return Err(Error {
+                table: only,
+                ..Error::stop(
+                    format!("the log may lack changes to {names}: at {}, {cause}", transaction.start),
+                    format!("{remedy}; then run logwake again, which copies what this names afresh"),
+                )
+            });
         }
         for (index, effect) in effects {
             let name = reading.catalog.tables[index].schema.name.clone();
-            if let Effect::Recopy(why) = effect {
+            let turn = match (effect, &transaction.statement) {
+                (Effect::Drop, _) => Some(Turn::Drop),
+                (_, Some(statement)) => statement.turn(reading, index).await?,
+                _ => None,
+            };
+            if let Some(turn) = turn {
+                self.turns.push((index, turn));
+            } else if let Effect::Recopy(why) = effect {
                 warn!("copying {name} again: {why}");
                 (reading.ledger.state.edit().tables[index].step, self.needs_copy) = (Step::Waiting, true);
             } else {
@@ -190,6 +207,7 @@ impl Stream {
         if self.batches.add(reading, &self.assembler.routes, transaction).await? {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
+        self.needs_copy |= reading.turn_at.is_some() && reading.ledger.has_overtaken(&reading.catalog.courses);
         Ok(())
     }
 
@@ -219,6 +237,16 @@ impl Stream {
             self.has_caught_up = true;
             self.pin_places(reading);
         }
+        if self.turns.is_empty()
+            && !self.needs_copy
+            && reading.turn_at.is_some_and(|place| self.read.offset >= Some(place))
+        {
+            self.turns = course::turns(&reading.catalog.courses);
+        }
+        if !self.turns.is_empty() {
+            self.note_place(reading).await?;
+            return reading.ledger.turn(std::mem::take(&mut self.turns)).await.map(|()| Some(Next::Resurvey));
+        }
         let now = Instant::now();
         let waited = self.uncommitted_since.map(|since| now - since);
         if waited >= Some(LINGER_CAUGHT_UP) && !self.is_behind() && now - self.end.1 >= ASK_END_EVERY {
@@ -237,10 +265,17 @@ impl Stream {
             return Ok(Some(Next::Resurvey));
         }
         let is_committed = self.uncommitted_since.is_none() && reading.ledger.at().covers(&self.read);
-        Ok((is_committed && goal.is_met(&self.read, &reading.ledger.state)).then_some(Next::GoOn))
+        let may_end = is_committed && (reading.turn_at.is_none() || matches!(goal, Goal::Turn { .. }));
+        Ok((may_end && goal.is_met(&self.read, &reading.ledger.state)).then_some(Next::GoOn))
     }
 
     async fn commit(&mut self, reading: &mut Reading) -> Result<()> {
+        self.note_place(reading).await?;
+        reading.ledger.publish_and_commit().await
+    }
+
+    /// Comes before a commit point.
+    async fn note_place(&mut self, reading: &mut Reading) -> Result<()> {
         self.batches.send(reading).await?;
         let state = &mut reading.ledger.state;
         if self.witness > state.detail().log.as_ref().and_then(|log| log.witness) {
@@ -253,6 +288,6 @@ impl Stream {
             [self.assembler.undecided(), kept, unread].into_iter().flatten().reduce(|one, other| one.meet(&other));
         state.position.at = Some(self.read.join(&self.resumed));
         (self.uncommitted_since, self.committed_at) = (None, Instant::now());
-        reading.ledger.publish_and_commit().await
+        Ok(())
     }
 }

@@ -153,6 +153,12 @@ impl Route {
             && self.columns.iter().any(|column| change.new[column.0] == Cell::Absent)
     }
 
+    pub fn lacks_any(&self, change: &Change<'_>, columns: &[usize]) -> bool {
+        !change.old.is_empty()
+            && !change.new.is_empty()
+            && columns.iter().any(|&column| change.new[self.columns[column].0] == Cell::Absent)
+    }
+
     /// For an event that passed `check`.
     #[inline]
     pub fn push(

@@ -13,7 +13,7 @@ pub use queried::Selector;
 
 use crate::change::{Kind, MySqlType, TableSchema};
 use crate::error::Error;
-use crate::source::plan::copy_afresh;
+use crate::pipeline::resync_command;
 
 /// The least that holds every value of the widest unsigned integer.
 const UNSIGNED_64: Kind = Kind::Decimal { precision: 20, scale: 0 };
@@ -60,6 +60,7 @@ pub fn unreadable(schema: &TableSchema, column: usize) -> Error {
             "column {} of {table} holds a value that is not a valid {}, or that has no exact form in Unicode",
             column.name, column.declared
         ),
-        format!("correct the value at the source; if the log has it, {}", copy_afresh(table)),
+        format!("correct the value at the source; if the log has it, run {}", resync_command(table)),
     )
+    .of_table(table)
 }

@@ -4,19 +4,27 @@ mod query;
 mod table;
 mod types;
 
+use std::sync::Arc;
+
 pub use self::query::{RawPublication, json_row, json_rows};
-pub use self::table::{Refused, SourceTable};
+pub use self::table::{Refused, SourceTable, labels_of};
 use super::fingerprint::{Circumstances, Fingerprint};
 use super::state::State;
 use super::{Lsn, Server};
-use crate::change::{Database, TableName};
+use crate::change::{Database, Parent, TableName, TableSchema};
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::{Holdings, Offer};
-use crate::source::plan::{Chosen, Plan, Readable, Verdict, review_patterns};
+use crate::source::course::{Aligned, Course, Readable, Surroundings, Verdict, align};
+use crate::source::plan::{Chosen, Plan, review_patterns};
+use crate::source::state::TableState;
 
 pub struct Catalog {
     /// In the order of their names.
     pub tables: Vec<SourceTable>,
+    pub courses: Vec<Course<Fingerprint>>,
+    gone: Vec<TableName>,
+    dropped: Vec<TableName>,
+    patterns: Vec<String>,
     pub refused: Vec<Refused>,
     pub publication: Option<RawPublication>,
     pub findings: Findings,
@@ -25,7 +33,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub async fn read(server: &Server, state: &State) -> Result<Self> {
-        let patterns = &server.options.patterns;
+        let patterns = &server.patterns;
         let wanted = state.detail().log.as_ref().map(|log| &log.publication);
         let prints = || state.detail().tables.iter().map(|table| &table.fingerprint);
         let request = query::Request {
@@ -38,6 +46,10 @@ impl Catalog {
         let raw = query::read(&server.client, &request).await?;
         let mut catalog = Self {
             tables: Vec::new(),
+            courses: Vec::new(),
+            gone: Vec::new(),
+            dropped: Vec::new(),
+            patterns: patterns.given(),
             refused: Vec::new(),
             publication: None,
             findings: Findings::default(),
@@ -45,25 +57,58 @@ impl Catalog {
                 .ok_or_else(|| Error::unexpected("can't read the server's snapshot"))?,
         };
         let context = table::Context::new(&raw, server.identity.version, wanted, patterns.is_explicit());
+        let mut unpublished = Vec::new();
         for table in &raw.tables {
             match context.examine(table, &mut catalog.findings) {
-                Ok(usable) => catalog.tables.extend(usable),
+                Ok(Some(usable)) => catalog.tables.push(usable),
+                Ok(None) => unpublished.push(&table.root.name),
                 Err(refused) => catalog.refused.push(refused),
             }
         }
         catalog.findings.absorb(review_patterns(patterns, &raw.all_names, raw.tables.len(), state));
         catalog.publication = raw.publication;
+        let refused = catalog.refused.iter().map(|table| &table.name).collect();
+        let surroundings = Surroundings {
+            patterns,
+            refused,
+            may_be_hidden: &|name| unpublished.contains(&name),
+            timing: &server.timing,
+        };
+        let restore =
+            |table: &TableState<Lsn>, now: Option<&_>| SourceTable::restored(&table.name, &table.fingerprint, now);
+        let Aligned { tables, courses, gone, warnings } =
+            align(state, std::mem::take(&mut catalog.tables), &surroundings, restore);
+        (catalog.tables, catalog.courses, catalog.gone) = (tables, courses, gone);
+        catalog.findings.warnings.extend(warnings);
+        catalog.dropped = catalog.chosen().dropped(state, patterns);
         Ok(catalog)
     }
 
-    pub fn plan(&self, server: &Server, state: &State, holdings: &Holdings) -> Plan<Lsn> {
+    fn chosen(&self) -> Chosen<'_, SourceTable, Fingerprint> {
         let refused = self.refused.iter().map(|table| (&table.name, &table.problems[..])).collect();
-        Plan::new(state, &Chosen { patterns: &server.options.patterns, readable: &self.tables, refused }, holdings)
+        Chosen { readable: &self.tables, courses: &self.courses, gone: &self.gone, refused, patterns: &self.patterns }
+    }
+
+    pub fn plan(&self, state: &State, holdings: &Holdings) -> Plan<Lsn> {
+        Plan::new(state, &self.chosen(), holdings)
+    }
+
+    /// Has the new tables wait, as if they had been refused.
+    pub fn put_off_new(&mut self, why: &Error) {
+        let mut is_new = self.courses.iter().map(|course| course.earlier.is_none());
+        let put_off = |table: SourceTable| Refused {
+            name: table.schema.name.clone(),
+            problems: vec![why.clone()],
+            to_unpublish: Vec::new(),
+        };
+        self.refused.extend(self.tables.extract_if(.., |_| is_new.next() == Some(true)).map(put_off));
+        self.courses.retain(|course| course.earlier.is_some());
     }
 
     pub fn offer(&self, server: &Server) -> Offer {
         Offer {
             tables: self.tables.iter().map(|table| table.schema.clone()).collect(),
+            dropped: self.dropped.clone(),
             instance: server.identity.instance.clone(),
             database: Database::Postgres { name: server.identity.name.clone() },
             ..Offer::default()
@@ -72,8 +117,20 @@ impl Catalog {
 }
 
 impl Readable<Fingerprint> for SourceTable {
-    fn name(&self) -> &TableName {
-        &self.schema.name
+    fn schema(&self) -> &Arc<TableSchema> {
+        &self.schema
+    }
+
+    fn schema_mut(&mut self) -> &mut Arc<TableSchema> {
+        &mut self.schema
+    }
+
+    fn is(&self, earlier: &Fingerprint) -> bool {
+        self.fingerprint.oid == earlier.oid
+    }
+
+    fn parents(&self, earlier: &Fingerprint) -> Option<Vec<Parent>> {
+        self.fingerprint.parents(earlier, &self.fills)
     }
 
     fn fingerprint(&self) -> &Fingerprint {
@@ -81,7 +138,11 @@ impl Readable<Fingerprint> for SourceTable {
     }
 
     fn since(&self, earlier: &Fingerprint) -> Verdict {
-        let circumstances = Circumstances { fully_logged: &self.fully_logged, hides_truncates: self.hides_truncates };
+        let circumstances = Circumstances {
+            fully_logged: &self.fully_logged,
+            hides_truncates: self.hides_truncates,
+            fills: &self.fills,
+        };
         self.fingerprint.since(earlier, &circumstances)
     }
 }

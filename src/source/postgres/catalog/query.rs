@@ -34,6 +34,8 @@ WITH RECURSIVE tree (root, oid, attachment, membership) AS (
     'sql_name', format('%I.%I', n.nspname, c.relname), 'file', c.relfilenode::int8, 'attachment', attachment,
     'column_versions', (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid),
     'membership', membership, 'is_owned', pg_has_role(c.relowner, 'USAGE'), 'is_foreign', c.relkind = 'f',
+    'missing', (SELECT json_object_agg(attname, array_to_string(attmissingval, '')) FROM pg_attribute
+                WHERE attrelid = c.oid AND atthasmissing AND NOT attisdropped),
     'is_logged', c.relpersistence = 'p', 'rows', greatest(c.reltuples, c.relpages * 20)::int8, 'identity', c.relreplident,
     'primary_key', (SELECT {index_columns} FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate AND indisvalid),
     'identity_index', (SELECT {index_columns} FROM pg_index WHERE indrelid = c.oid AND indisreplident AND indisvalid
@@ -51,6 +53,7 @@ SELECT json_build_object(
   'root', json_agg(about) FILTER (WHERE oid = root) -> 0,
   'leaves', coalesce(json_agg(about ORDER BY oid) FILTER (WHERE relkind <> 'p'), '[]'),
   'branches', coalesce(json_agg(oid::int8 ORDER BY oid) FILTER (WHERE relkind = 'p'), '[]'),
+  'last_number', (SELECT relnatts FROM pg_class WHERE oid = root),
   'has_hidden_rows', row_security_active(root),
   'may_use_schema', (SELECT has_schema_privilege(relnamespace, 'USAGE') FROM pg_class WHERE oid = root),
   'columns', array(
@@ -105,6 +108,7 @@ pub struct RawTable {
     pub leaves: Vec<RawMember>,
     /// The partitioned tables of the tree, the root among them.
     pub branches: Vec<u32>,
+    pub last_number: i16,
     pub has_hidden_rows: bool,
     pub may_use_schema: bool,
     pub columns: Vec<RawColumn>,
@@ -117,6 +121,8 @@ pub struct RawMember {
     pub sql_name: String,
     pub file: u32,
     pub column_versions: u64,
+    /// By column, the value of the rows that were written before it was added.
+    pub missing: Option<HashMap<String, String>>,
     pub attachment: String,
     pub membership: String,
     pub is_owned: bool,

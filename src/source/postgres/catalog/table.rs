@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::query::{RawCatalog, RawColumn, RawMember, RawTable, Sent};
 use super::types;
-use crate::change::{Column, TableName, TablePatterns, TableSchema};
+use crate::change::{Column, Declared, Fill, TableName, TablePatterns, TableSchema};
 use crate::error::{Error, Findings};
 use crate::source::postgres::fingerprint::{ColumnPrint, Fingerprint, LeafPrint};
 use crate::source::postgres::state::Owned;
@@ -26,12 +26,61 @@ pub struct SourceTable {
     pub to_publish: Vec<(u32, String)>,
     pub fully_logged: Vec<u32>,
     pub hides_truncates: bool,
+    pub fills: Vec<Fill>,
+    pub generated: Vec<String>,
 }
 
 impl SourceTable {
+    /// For the stream alone. Nothing if it couldn't tell a label that is newer than the fingerprint.
+    pub fn restored(name: &TableName, print: &Fingerprint, now: Option<&Self>) -> Option<Self> {
+        let column = |column: &ColumnPrint| {
+            let mut has_labels = false;
+            column.declared.clone().visit(&mut |part| has_labels |= matches!(part, Declared::Enum { .. }));
+            let is_readable = !has_labels || labels_of(&column.declared).is_some();
+            Some(Column {
+                name: column.name.clone(),
+                kind: column.kind.clone().filter(|_| is_readable)?,
+                declared: column.declared.clone(),
+            })
+        };
+        let columns: Vec<_> = print.columns.iter().map(column).collect::<Option<_>>()?;
+        let key = print.key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
+        Some(Self {
+            schema: Arc::new(TableSchema { name: name.clone(), columns, key, lineage: Default::default() }),
+            fingerprint: print.clone(),
+            to_publish: now.map(|now| now.to_publish.clone()).unwrap_or_default(),
+            sql_name: String::new(),
+            estimated_rows: 0,
+            fully_logged: Vec::new(),
+            hides_truncates: false,
+            fills: Vec::new(),
+            generated: Vec::new(),
+        })
+    }
+
     /// A partitioned table is read whole, and a parent without the tables that inherit from it.
     pub fn rows_sql(&self) -> String {
         format!("{}{}", if self.fingerprint.branches.is_empty() { "ONLY " } else { "" }, self.sql_name)
+    }
+}
+
+/// Of an enum, or of the elements of an array of one.
+pub fn labels_of(declared: &Declared) -> Option<&[String]> {
+    match declared.base() {
+        Declared::Enum { labels, .. } => Some(labels),
+        Declared::Array(element) if let Declared::Enum { labels, .. } = element.base() => Some(labels),
+        _ => None,
+    }
+}
+
+fn fill(column: &RawColumn, leaves: &[RawMember]) -> Fill {
+    let values: BTreeSet<_> =
+        leaves.iter().map(|leaf| leaf.missing.as_ref().and_then(|missing| missing.get(&column.name))).collect();
+    match Vec::from_iter(values)[..] {
+        _ if !column.generated.is_empty() => Fill::Unknown,
+        [] | [None] => Fill::Null,
+        [Some(value)] => Fill::Value(value.clone()),
+        _ => Fill::Unknown,
     }
 }
 
@@ -125,8 +174,12 @@ impl<'a> Context<'a> {
         }
 
         let (typed, prints) = columns.iter().map(|column| self.column(column)).unzip();
-        let schema =
-            TableSchema { name: root.name.clone(), columns: typed, key: key.iter().filter_map(position).collect() };
+        let schema = TableSchema {
+            name: root.name.clone(),
+            columns: typed,
+            key: key.iter().filter_map(position).collect(),
+            lineage: Default::default(),
+        };
         let (membership, covers_new_partitions) = self.membership(root);
         let leaf = |leaf: &RawMember| LeafPrint {
             oid: leaf.oid,
@@ -140,6 +193,7 @@ impl<'a> Context<'a> {
             fingerprint: Fingerprint {
                 oid: root.oid,
                 columns: prints,
+                last_number: raw.last_number,
                 key,
                 row_filter: sent.and_then(|sent| sent.rowfilter.clone()),
                 membership,
@@ -156,6 +210,12 @@ impl<'a> Context<'a> {
                 .map(|leaf| leaf.oid)
                 .collect(),
             hides_truncates: self.is_via_root(raw),
+            fills: columns.iter().map(|column| fill(column, &raw.leaves)).collect(),
+            generated: columns
+                .iter()
+                .filter(|column| !column.generated.is_empty())
+                .map(|column| column.name.clone())
+                .collect(),
         }))
     }
 
@@ -167,6 +227,7 @@ impl<'a> Context<'a> {
             type_oid: raw.of_type.0,
             modifier: raw.of_type.1,
             declared: declared.clone(),
+            kind: Some(kind.clone()),
             collation: raw.collation,
         };
         (Column { name: raw.name.clone(), kind, declared }, print)

@@ -7,13 +7,13 @@ use futures::StreamExt;
 use tokio_postgres::Client;
 
 use super::chunks::Chunk;
-use crate::change::{BadValue, BatchBuilder, Event, Op, TableSchema, Version};
+use crate::change::{BadValue, BatchBuilder, Op, TableSchema, Version};
+use crate::client::postgres::cell::{Binary, Cell, Cursor, exact_output};
 use crate::client::postgres::{classify, query_text};
 use crate::error::{Error, Result};
-use crate::pipeline::Outlet;
 use crate::source::Next;
+use crate::source::drain::Drain;
 use crate::source::postgres::catalog::SourceTable;
-use crate::source::postgres::cell::{Binary, Cell, Cursor};
 use crate::sql::{identifier, list, literal};
 
 const BATCH_BYTES: usize = 2 << 20;
@@ -34,15 +34,11 @@ pub struct TableCopy {
 impl TableCopy {
     pub fn new(table: &SourceTable, version: Version) -> Self {
         let (columns, print) = (&table.schema.columns, &table.fingerprint);
-        // `concat` prints as the log does, which a cast to text doesn't always.
-        let outputs = columns.iter().map(|column| match (identifier(&column.name), column.kind.is_printed()) {
-            (name, true) => format!("CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END"),
-            (name, false) => name,
-        });
+        let outputs = columns.iter().map(|column| exact_output(&column.kind, identifier(&column.name)));
         Self {
             schema: table.schema.clone(),
             version,
-            decoders: columns.iter().map(|column| if column.kind.is_printed() { Binary::AsIs } else { Binary::of(column) }).collect(),
+            decoders: columns.iter().map(Binary::of_output).collect(),
             select: format!("SELECT {} FROM {}", list(outputs), table.rows_sql()),
             row_filter: print.row_filter.clone(),
             moved: format!(
@@ -55,7 +51,7 @@ impl TableCopy {
         }
     }
 
-    pub(super) async fn read(&self, client: &Client, chunk: &Chunk, outlet: &Outlet) -> Result<Next> {
+    pub(super) async fn read(&self, client: &Client, chunk: &Chunk, drain: &Drain) -> Result<Next> {
         let conditions = chunk.conditions.iter().chain(&self.row_filter);
         let conditions: String = conditions.map(|condition| format!(" AND ({condition})")).collect();
         let sql = format!("COPY ({} WHERE true{conditions}) TO STDOUT (FORMAT binary)", self.select);
@@ -70,12 +66,12 @@ impl TableCopy {
                 bytes += row.len().max(batch.row_floor());
             }
             if bytes >= BATCH_BYTES {
-                outlet.send(Event::Rows(batch.split()?)).await?;
+                drain.take(batch.split()?).await?;
                 bytes = 0;
             }
         }
         if !batch.is_empty() {
-            outlet.send(Event::Rows(batch.finish()?)).await?;
+            drain.take(batch.finish()?).await?;
         }
         // A table that was rewritten or truncated since the snapshot looks empty under it.
         let moved = query_text(client, &format!("{}; {}", self.moved, super::UNLOCK)).await?;

@@ -6,6 +6,7 @@
 
 mod chunks;
 mod copy;
+mod scan;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,8 +15,9 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_postgres::Client;
 
-use self::chunks::{Chunk, End};
+use self::chunks::{Chunk, End, Keys};
 use self::copy::TableCopy;
+pub use self::scan::{key_operand, scan_keys, scan_table};
 use super::reader::Reading;
 use super::{Server, open};
 use crate::change::Version;
@@ -63,8 +65,8 @@ impl Copier {
         for (index, (state, table)) in detail.tables.iter().zip(&reading.catalog.tables).enumerate() {
             let (Step::Copying { done_until }, Some(client)) = (&state.step, self.idle.first()) else { continue };
             let copy = Arc::new(TableCopy::new(table, Version { generation, commit: state.from.0, ordinal: 0 }));
-            let chunks =
-                chunks::split(client, table, done_until.as_ref(), reading.server.options.copy.chunk_bytes).await?;
+            let keys = if reading.ledger.outlet.shaper.keeps_key(&state.name) { Keys::Shown } else { Keys::Hidden };
+            let chunks = chunks::split(client, table, done_until.as_ref(), keys, &reading.server.options.copy).await?;
             self.queue.extend(chunks.into_iter().map(|chunk| (index, copy.clone(), chunk)));
             estimated_rows += table.estimated_rows;
             tracing::info!("{} {}", if done_until.is_some() { "resuming the copy of" } else { "copying" }, state.name);
@@ -95,8 +97,8 @@ impl Copier {
                     break;
                 };
                 ends.push((index, chunk.end.clone()));
-                let outlet = reading.ledger.outlet.clone();
-                running.spawn(async move { (index, copy.read(&client, &chunk, &outlet).await, client) });
+                let drain = reading.server.options.copy.drain(&reading.ledger.outlet);
+                running.spawn(async move { (index, copy.read(&client, &chunk, &drain).await, client) });
             }
             let Ok(finished) = tokio::time::timeout(LOCK_PATIENCE, running.join_next()).await else {
                 yield_to_ddl(&reading.server.client).await?;

@@ -8,33 +8,30 @@ mod feed;
 mod pgoutput;
 mod reread;
 mod route;
+mod rows;
 
-use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use hashbrown::HashMap;
 use postgres_protocol::message::backend;
-use tracing::warn;
 
 use self::feed::Feed;
-use self::pgoutput::{Change, Message, Relation};
+use self::pgoutput::{Message, Relation};
 use self::route::Route;
-use super::cell::Cell;
 use super::fingerprint::Fingerprint;
 use super::reader::Reading;
 use super::replication::{FRAME_HEADER, frame_length, malformed, reported};
 use super::{Lsn, preflight, slot};
 use crate::change::calendar::MICROS_1970_TO_2000;
-use crate::change::{BatchBuilder, Event, Stamp, Version};
+use crate::change::{BatchBuilder, Stamp, Version};
 use crate::error::{Error, Result};
-use crate::pipeline::Wants;
-use crate::source::state::Step;
+use crate::source::course::turns;
+use crate::source::plan::START_OVER;
 use crate::source::{Goal, Next};
 use crate::sql::{identifier, literal};
 
-const BATCH_BYTES: usize = 6 << 20;
 /// A commit that is sent this long after it was made is part of a backlog.
 const BEHIND_MICROS: i64 = 50_000;
 /// The longest that finished transactions wait for more to join them.
@@ -93,6 +90,8 @@ pub struct Stream {
     /// When the first event since the last commit point came.
     uncommitted_since: Option<Instant>,
     committed_at: Instant,
+    /// The last commit of which a part was sent before its end.
+    sent_up_to: Lsn,
     needs_copy: bool,
 }
 
@@ -133,6 +132,7 @@ impl Stream {
             position: (lsn, state.position.as_of),
             uncommitted_since: None,
             committed_at: Instant::now(),
+            sent_up_to: Lsn::default(),
             needs_copy: false,
         })
     }
@@ -177,7 +177,10 @@ impl Stream {
                 rest = match frame[0] {
                     b'd' => match pgoutput::parse(&frame[FRAME_HEADER..]).map_err(|_| self.unreadable())? {
                         Message::Change { at, relation, change } => {
-                            self.change(reading, at, relation, change, length).await.map(|()| None)?
+                            match self.change(reading, at, relation, change, length).await? {
+                                Next::GoOn => None,
+                                Next::Resurvey => return Ok(Next::Resurvey),
+                            }
                         }
                         Message::Relation(relation) => match self.relation(reading, &relation).await? {
                             Next::GoOn => None,
@@ -234,7 +237,10 @@ impl Stream {
             Rest::Drained if linger == LINGER_CAUGHT_UP => true,
             Rest::Commit | Rest::Drained => now - since >= linger,
         };
-        let (is_near_goal, is_watch_due) = (goal.is_met(&lsn, &reading.ledger.state), now >= reading.next_watch);
+        let is_turning = reading.turn_at.is_some_and(|place| lsn >= place);
+        let is_near_goal = goal.is_met(&lsn, &reading.ledger.state)
+            && (reading.turn_at.is_none() || matches!(goal, Goal::Turn { .. }));
+        let is_watch_due = now >= reading.next_watch;
         let is_log_piling = is_watch_due
             && has_moved
             && (now - self.committed_at > IDLE_CHECKPOINT_EVERY
@@ -242,7 +248,7 @@ impl Stream {
         let can_publish = !reading.ledger.state.is_all_live() && !reading.ledger.publishable(&lsn).is_empty();
         let is_due = self.uncommitted_since.is_some_and(|since| is_watch_due || is_ripe(since));
         let is_wanted = (has_moved || self.uncommitted_since.is_some()) && (is_near_goal || rest == Rest::Asked);
-        if is_due || is_wanted || is_log_piling || can_publish || self.needs_copy {
+        if is_due || is_wanted || is_log_piling || can_publish || self.needs_copy || is_turning {
             self.send_batches(reading).await?;
             (reading.ledger.state.position.at, reading.ledger.state.position.as_of) = (Some(lsn), self.position.1);
             reading.ledger.publish_and_commit().await?;
@@ -252,6 +258,9 @@ impl Stream {
         self.feed.gauges.settled_at.store(settled_at, Relaxed);
         self.feed.gauges.received.store(lsn.0, Relaxed);
 
+        if is_turning && !self.needs_copy {
+            return reading.ledger.turn(turns(&reading.catalog.courses)).await.map(|()| Some(Next::Resurvey));
+        }
         if self.needs_copy || is_watch_due && reading.watch().await? == Next::Resurvey {
             return Ok(Some(Next::Resurvey));
         }
@@ -282,108 +291,11 @@ impl Stream {
         Ok(Next::GoOn)
     }
 
-    async fn change(
-        &mut self,
-        reading: &mut Reading,
-        at: Lsn,
-        relation: u32,
-        change: Change<'_>,
-        bytes: usize,
-    ) -> Result<()> {
-        let transaction = self.next_in_transaction()?;
-        let Some(route) = self.routes.get(&relation).ok_or_else(|| self.unreadable())? else { return Ok(()) };
-        let (index, commit) = (route.table, Lsn(transaction.version.commit));
-        let state = &reading.ledger.state.detail().tables[index];
-        if !state.takes(commit) {
-            return Ok(());
-        }
-        if !route.fits(&change) {
-            self.recopy(reading, index, "the log has changes that were made under other columns or another key");
-            return Ok(());
-        }
-        if !change.is_update && change.new.as_ref().is_some_and(|row| row.contains(&Cell::Unchanged)) {
-            self.recopy(reading, index, "a row entered the publication's filter, and the log lacks its large values");
-            return Ok(());
-        }
-        let table = &reading.catalog.tables[index];
-        let reread;
-        let mut change = change;
-        route.complete(&mut change);
-        let lacks_origin = commit < state.read_until && route.moves_row(&change);
-        if let Some(row) = change.new.as_mut().filter(|row| lacks_origin && row.contains(&Cell::Unchanged)) {
-            reread = reread::unchanged_cells(&reading.server, table, route, row, transaction.id).await?;
-            for (place, text) in &reread {
-                row[*place] = text.as_ref().map_or(Cell::Null, |text| Cell::Text(text.as_bytes()));
-                self.batched_bytes += text.as_ref().map_or(0, String::len);
-            }
-            reading.ledger.state.edit().tables[index].read_until = slot::horizon(&reading.server.client).await?;
-        }
-        let batch = self.batches[index].get_or_insert_with(|| BatchBuilder::new(table.schema.clone()));
-        route
-            .push(&change, transaction.version, batch)
-            .map_err(|error| error.context(format_args!("in the commit at {commit}")))?;
-        if reading.ledger.outlet.wants == Wants::History {
-            batch.stamp(transaction.stamp(at));
-        }
-        self.batched_bytes += bytes.max(batch.row_floor());
-        self.uncommitted_since.get_or_insert_with(Instant::now);
-        if self.batched_bytes >= BATCH_BYTES {
-            self.feed.gauges.is_behind.store(true, Relaxed);
-            self.send_batches(reading).await?;
-        }
-        Ok(())
-    }
-
-    async fn truncate(&mut self, reading: &mut Reading, at: Lsn, relations: &[u32]) -> Result<()> {
-        let transaction = self.next_in_transaction()?;
-        let commit = Lsn(transaction.version.commit);
-        let mut tables = BTreeSet::new();
-        for relation in relations {
-            tables
-                .extend(self.routes.get(relation).ok_or_else(|| self.unreadable())?.as_ref().map(|route| route.table));
-        }
-        for index in tables {
-            let table = &reading.ledger.state.detail().tables[index];
-            let print = &table.fingerprint;
-            if !table.takes(commit) {
-                continue;
-            }
-            if relations.contains(&print.oid) || print.leaves.iter().all(|leaf| relations.contains(&leaf.oid)) {
-                if let Some(batch) =
-                    self.batches[index].take().filter(|_| reading.ledger.outlet.wants == Wants::History)
-                {
-                    reading.ledger.outlet.send(Event::Rows(batch.finish()?)).await?;
-                }
-                self.uncommitted_since.get_or_insert_with(Instant::now);
-                let event = Event::Truncate(table.name.clone(), transaction.version, transaction.stamp(at));
-                reading.ledger.outlet.send(event).await?;
-            } else {
-                self.recopy(reading, index, "some of its partitions were truncated");
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes effect with the commit point that ends this transaction.
-    fn recopy(&mut self, reading: &mut Reading, index: usize, why: &str) {
-        let table = &mut reading.ledger.state.edit().tables[index];
-        warn!("copying {} again: {why}", table.name);
-        (table.step, self.needs_copy) = (Step::Waiting, true);
-    }
-
     /// Counts every change, also those that are passed over, so that versions don't depend on the patterns.
     fn next_in_transaction(&mut self) -> Result<Transaction> {
         let Some(transaction) = &mut self.transaction else { return Err(self.unreadable()) };
         transaction.version.ordinal += 1;
         Ok(*transaction)
-    }
-
-    async fn send_batches(&mut self, reading: &Reading) -> Result<()> {
-        for batch in self.batches.iter_mut().filter_map(Option::take) {
-            reading.ledger.outlet.send(Event::Rows(batch.finish()?)).await?;
-        }
-        self.batched_bytes = 0;
-        Ok(())
     }
 
     fn unreadable(&self) -> Error {
@@ -404,7 +316,7 @@ fn other_frame(frame: &[u8]) -> Result<()> {
     };
     match error {
         Some(error) if ["55000", "42704"].iter().any(|code| error.cause.contains(code)) => {
-            Err(error.with_remedy(preflight::START_OVER))
+            Err(error.with_remedy(START_OVER))
         }
         other => other.map_or(Ok(()), Err),
     }

@@ -4,8 +4,8 @@
 //! and the server does the spilling.
 
 use crate::change::BadValue;
+use crate::client::postgres::cell::{Cell, Cursor};
 use crate::source::postgres::Lsn;
-use crate::source::postgres::cell::{Cell, Cursor};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message<'a> {

@@ -1,10 +1,10 @@
 //! Plans, once for each Relation message, how its rows become a table's.
 
 use super::pgoutput::{Change, Relation, RelationColumn};
-use crate::change::{BatchBuilder, Op, Version};
+use crate::change::{BadValue, BatchBuilder, Op, TableSchema, Version, text};
+use crate::client::postgres::cell::{Binary, Cell};
 use crate::error::Result;
-use crate::source::postgres::catalog::SourceTable;
-use crate::source::postgres::cell::{Binary, Cell};
+use crate::source::postgres::catalog::{SourceTable, labels_of};
 
 pub struct Route {
     /// An index into the catalog's tables.
@@ -28,6 +28,8 @@ impl Route {
         let columns: Vec<_> = places
             .collect::<Option<_>>()
             .filter(|places: &Vec<_>| places.len() == relation.columns.len())
+            // A table's own columns come in their order, so one that doesn't has had another's name.
+            .filter(|places| relation.oid != table.fingerprint.oid || places.is_sorted_by_key(|place| place.0))
             .unwrap_or_default();
         let key: Vec<usize> = table.schema.key.iter().filter_map(|&column| Some(columns.get(column)?.0)).collect();
         let has_key = !key.is_empty() && key.iter().all(|&place| relation.columns[place].is_identity);
@@ -42,6 +44,23 @@ impl Route {
         !self.columns.is_empty()
             && rows.into_iter().all(|row| row.len() == self.columns.len())
             && (is_insert || self.identifies_rows && has_old_row)
+    }
+
+    /// For a change that fits. A label is added with no notice in the log.
+    pub fn knows_labels(&self, table: &TableSchema, change: &Change<'_>) -> bool {
+        let Some(row) = &change.new else { return true };
+        table.columns.iter().zip(self.cells(row)).all(|(column, (cell, _))| {
+            let (Some(labels), Cell::Text(cell) | Cell::Binary(cell)) = (labels_of(&column.declared), cell) else {
+                return true;
+            };
+            let is_known = |cell: &[u8]| labels.iter().any(|label| label.as_bytes() == cell);
+            match column.kind.is_printed() {
+                true => {
+                    text::elements(cell, |element| element.is_none_or(is_known).then_some(()).ok_or(BadValue)).is_ok()
+                }
+                false => is_known(cell),
+            }
+        })
     }
 
     /// Fills the new row's unchanged cells from the old row, where that has them.

@@ -48,6 +48,11 @@ impl Binary {
         }
     }
 
+    /// For what `exact_output` selects.
+    pub fn of_output(column: &Column) -> Self {
+        if column.kind.is_printed() { Self::AsIs } else { Self::of(column) }
+    }
+
     #[inline]
     pub fn push(self, cell: Cell<'_>, into: &mut ColumnBuilder) -> Result<(), BadValue> {
         let bytes = match cell {
@@ -79,6 +84,11 @@ impl Binary {
         }
         Ok(())
     }
+}
+
+/// What to select for a value. `concat` prints as the log does, which a cast to text doesn't always.
+pub fn exact_output(kind: &Kind, value: String) -> String {
+    if kind.is_printed() { format!("CASE WHEN num_nulls({value}) = 0 THEN concat({value}) END") } else { value }
 }
 
 #[inline]

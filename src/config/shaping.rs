@@ -1,0 +1,83 @@
+//! Builds what a pipeline does to its tables on their way: transforms, write modes and the source column.
+
+use std::collections::BTreeMap;
+
+use wildmatch::WildMatch;
+
+use super::DEFAULT_NAME;
+use super::model::{Property, TransformConfig};
+use crate::change::TablePatterns;
+use crate::error::{Error, Result};
+use crate::pipeline::transform::{Mask, MaskKey, Rule, Transforms, check_syntax};
+use crate::sql::keeping::WriteMode;
+use crate::target::merger::Share;
+
+impl TransformConfig {
+    pub fn hides_values(&self) -> bool {
+        self.columns.is_some() || self.exclude.is_some() || !self.mask.is_empty()
+    }
+}
+
+pub fn transforms(given: BTreeMap<String, TransformConfig>, mask_key: Option<&str>) -> Result<Transforms> {
+    let mask_key = mask_key.map(MaskKey::new).transpose()?;
+    let rule = |config: TransformConfig| {
+        let TransformConfig { columns, exclude, rename, mask, cast, compute, filter } = config;
+        compute.values().chain(&filter).try_for_each(|expression| check_syntax(expression))?;
+        if mask_key.is_none() && mask.values().any(|&mask| mask == Mask::Hash) {
+            return Err(Error::usage("a hash needs a key", "set mask_key, as in mask_key = \"${MASK_KEY}\""));
+        }
+        if let Some(name) = rename
+            .values()
+            .chain(compute.keys())
+            .find(|name| name.is_empty() || name.contains('\0') || name.starts_with("_logwake"))
+        {
+            return Err(Error::usage(format!("no column can be named {name:?}"), "choose another name"));
+        }
+        if let Some(name) = compute.keys().find(|name| mask.contains_key(*name)) {
+            return Err(Error::usage(
+                format!("{name} is both computed and masked"),
+                "a mask is for a column of the source",
+            ));
+        }
+        let cast = cast.into_iter().map(|(column, name)| Ok((column, name.parse()?))).collect::<Result<_>>()?;
+        Ok(Rule { columns, exclude: exclude.unwrap_or_default(), rename, mask, cast, compute, filter })
+    };
+    let rules = by_pattern("transforms", given)?.into_iter().map(|(pattern, config)| {
+        let rule = rule(config).map_err(|error| error.context(format_args!("transforms.{pattern}")))?;
+        Ok((pattern, rule))
+    });
+    Ok(Transforms { rules: rules.collect::<Result<_>>()?, mask_key })
+}
+
+pub fn modes(all: Option<WriteMode>, by_table: BTreeMap<String, WriteMode>) -> Result<Vec<(WildMatch, WriteMode)>> {
+    Ok(all.map(|mode| (WildMatch::new("*"), mode)).into_iter().chain(by_pattern("target.writes", by_table)?).collect())
+}
+
+/// The most particular comes last.
+fn by_pattern<T>(setting: &str, given: BTreeMap<String, T>) -> Result<Vec<(WildMatch, T)>> {
+    let patterns: Vec<_> = given.keys().cloned().collect();
+    TablePatterns::new(&patterns).map_err(|error| error.context(setting))?;
+    if patterns.iter().any(|pattern| pattern.starts_with('!')) {
+        return Err(Error::usage(format!("a pattern of {setting} starts with '!'"), "name the tables that it is for"));
+    }
+    let mut listed: Vec<_> = given.into_iter().collect();
+    listed.sort_by_key(|(pattern, _)| (!pattern.contains(['*', '?']), pattern.len()));
+    Ok(listed.into_iter().map(|(pattern, value)| (WildMatch::new(&pattern), value)).collect())
+}
+
+/// Takes the pipeline's name, and its source's address.
+pub fn share(given: Option<Property>, name: &str, address: &str) -> Result<Option<Share>> {
+    Ok(match given.map(String::from).as_deref() {
+        None | Some("false") => None,
+        Some("true") => Some(Share::Automatic(if name == DEFAULT_NAME { address } else { name }.to_owned())),
+        Some(label) if label.is_empty() || label.contains(char::is_control) => {
+            return Err(Error::usage("source_column is empty, or has a control character", "give this source a name"));
+        }
+        Some(label) => Some(Share::Given(label.to_owned())),
+    })
+}
+
+pub fn bytes(setting: &str, given: Property) -> Result<u64> {
+    let wrong = || Error::usage(format!("{setting} is no size"), "write bytes, or a size such as 50GB or 512MiB");
+    parse_size::parse_size(String::from(given)).ok().filter(|&bytes| bytes > 0).ok_or_else(wrong)
+}
