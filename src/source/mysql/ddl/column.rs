@@ -51,7 +51,9 @@ pub fn fill(options: &[&ColumnOption], declared: &MySqlType) -> Option<Fill> {
     let mut cell = ColumnBuilder::new(kind.clone());
     text::parse(given.as_bytes(), &mut cell).ok()?;
     let printed = text::printed(&kind, ColumnView::new(&cell.finish().ok()?).ok()?.get(0)?);
-    let is_utf8 = declared.collation.as_ref().is_some_and(|name| name.starts_with("utf8mb4"));
+    let is_in = |charset| declared.collation.as_ref().is_some_and(|name| name.starts_with(charset));
+    // Only this set lacks some of ASCII.
+    let is_common = !is_in("swe7") && given.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
     let is_certain = match name {
         _ if is_number => kind != Kind::Numeric && printed != "-0.0",
         "enum" => {
@@ -60,7 +62,7 @@ pub fn fill(options: &[&ColumnOption], declared: &MySqlType) -> Option<Fill> {
         }
         "date" | "datetime" => printed == given && !given.contains('.'),
         _ if name.ends_with("char") || name.ends_with("text") => {
-            !given.ends_with(' ') && (is_utf8 || given.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+            !given.ends_with(' ') && (is_in("utf8mb4") || is_common)
         }
         _ => false,
     };
