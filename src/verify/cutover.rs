@@ -1,5 +1,6 @@
 //! Finishes a migration: catches up, proves the copy, and moves the target's sequences on.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::{Mending, Report, compare_all};
 use crate::change::{Checkpoint, Counter, TablePatterns};
 use crate::error::{Error, Result};
 use crate::pipeline::audit::Moved;
-use crate::pipeline::{self, Access, Finish, Pipeline, Until, settings};
+use crate::pipeline::{self, Access, Finish, Pipeline, Progress, Stage, Until, settings};
 
 /// The least time for which the source must show no write.
 const QUIET: Duration = Duration::from_secs(1);
@@ -64,16 +65,16 @@ async fn finish(ends: &mut Ends<'_>) -> Result<Cutover> {
 }
 
 async fn catch_up(ends: &mut Ends<'_>) -> Result<()> {
-    if !ends.is_relayed() && ends.pipeline.source.is_endless() && !ends.is_running().await? {
+    if !ends.is_relayed() && ends.pipeline.source.is_endless() && ends.is_stopped().await? {
         settings::check_run(ends.pipeline, &ends.record).await?;
         info!("the pipeline is stopped; running it until it has caught up");
-        match pipeline::run(ends.pipeline, Until::CaughtUp, &Arc::default(), &CancellationToken::new()).await.finish {
+        match run_unless_taken(ends.pipeline).await {
             Finish::Failed(error) | Finish::OutOfRetries(error) => return Err(error),
             Finish::Done | Finish::Stopped => ends.reopen().await?,
         }
     }
     while ends.pairing().await?.tables.values().any(|pair| matches!(pair, Err(Skip::BeingCopied)))
-        && ends.is_running().await?
+        && !ends.is_stopped().await?
     {
         ends.reopen().await?;
     }
@@ -86,6 +87,19 @@ async fn catch_up(ends: &mut Ends<'_>) -> Result<()> {
             "give the source's account and settings that the pipeline, or its publisher, runs with",
         )),
         Lag::None | Lag::Unknown => Ok(()),
+    }
+}
+
+/// The pipeline's own process may come back at any time, and would never end.
+async fn run_unless_taken(pipeline: &Pipeline) -> Finish {
+    let (progress, stop) = (Arc::<Progress>::default(), CancellationToken::new());
+    let mut running = pin!(pipeline::run(pipeline, Until::CaughtUp, &progress, &stop));
+    loop {
+        match tokio::time::timeout(QUIET, &mut running).await {
+            Ok(outcome) => return outcome.finish,
+            Err(_) if progress.tally().stage == Stage::StandingBy => stop.cancel(),
+            Err(_) => {}
+        }
     }
 }
 

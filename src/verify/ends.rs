@@ -61,7 +61,19 @@ impl<'a> Ends<'a> {
         upstream_identity(&self.record).is_some_and(|identity| identity.is_empty())
     }
 
-    pub async fn is_running(&mut self) -> Result<bool> {
+    /// Unlike one that is only starting again.
+    pub async fn is_stopped(&mut self) -> Result<bool> {
+        let began = Instant::now();
+        while !self.is_running().await? {
+            if began.elapsed() > ABSENCE {
+                return Ok(true);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(false)
+    }
+
+    async fn is_running(&mut self) -> Result<bool> {
         let is_running = manage::is_running(self.mirror.as_mut(), &self.record).await?;
         self.mirror.rest().await.map(|()| is_running)
     }
@@ -80,7 +92,7 @@ impl<'a> Ends<'a> {
             let pair = self.pairing().await?.tables.get(name).cloned();
             if !matches!(pair, Some(Err(Skip::OtherShape | Skip::Gone)))
                 || self.opened_at.elapsed() > DDL_PATIENCE
-                || !self.is_running().await?
+                || self.is_stopped().await?
             {
                 return Ok(pair);
             }
