@@ -285,7 +285,9 @@ fn a_snapshot_that_begins_again_doesnt_double_a_table_with_no_key() {
     let read = |number, n: i32| Change::new(number, "r", json!({"n": n}));
     feed.apply(&[read(1, 1), read(1, 1), read(2, 1), read(2, 1), read(2, 2)], &[]).expect(0, &[]);
     assert_eq!(feed.rows(), "1;1;2");
-    feed.apply(&[Change::new(3, "u", json!({"n": 5}))], &[]).expect(1, &["no whole old row", "source.keys"]);
+    feed.apply(&[Change::new(3, "c", json!({"n": 3})), read(2, 4)], &[]).expect(0, &[]);
+    assert_eq!(feed.rows(), "1;1;2;3;4");
+    feed.apply(&[Change::new(4, "u", json!({"n": 5}))], &[]).expect(1, &["no whole old row", "source.keys"]);
 }
 
 #[test]

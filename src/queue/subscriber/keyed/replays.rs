@@ -152,7 +152,11 @@ impl Reading {
         }
         if !is_replay {
             table.course.latest = table.course.latest.max(Some(seen.order));
-            table.course.snapshot = (seen.action == Action::Read).then_some((seen.place.major, seen.place.minor));
+            table.course.snapshot = match seen.action {
+                Action::Read => Some((seen.place.major, seen.place.minor)),
+                // Another partition may yet give rows of it, which are known by their place.
+                _ => table.course.snapshot.filter(|place| place.1.is_some()),
+            };
             self.outbox.position.as_of = Some(if seen.place.time > 0 { seen.place.time } else { record.time });
         }
         self.advance(lane, seen.action == Action::Delete);

@@ -35,7 +35,7 @@ pub struct Course {
     pub truncate: Option<(LogPlace, (i64, u64))>,
     /// The highest order of any record that was applied.
     pub latest: Option<(i64, u64)>,
-    /// Where its snapshot was taken, while its last record is one of that snapshot's.
+    /// Where its last snapshot was taken.
     pub snapshot: Option<(Option<u64>, Option<u64>)>,
 }
 
