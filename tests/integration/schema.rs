@@ -89,7 +89,9 @@ fn the_policy_ignore_keeps_the_columns_and_their_names(rig: &Rig<impl Source>) {
     rig.once(&flags).expect(0, &[]);
     assert_eq!(rig.target.cells("t", "id, a, b"), "1|1|x;2|2|y");
     assert!(rig.target.try_rows("SELECT t.c FROM public.t AS t").is_err());
-    rig.verify(&flags).expect(0, &[]);
+    // Only the publisher knows what the column was called.
+    let is_relayed = rig.source.url() != rig.source.database_url();
+    rig.verify(&flags).expect(is_relayed.into(), if is_relayed { &["not compared"] } else { &[] });
     rig.sync(&[]);
 }
 

@@ -135,8 +135,8 @@ fn a_copy_that_somebody_changed_stops_where_it_would_go_wrong(kind: Kind) {
     rig.sync(&[]);
     rig.target.run("UPDATE public.t SET v = 9 WHERE v = 1");
     rig.source.run("DELETE FROM t WHERE v = 1");
-    rig.once(&[]).expect(1, &["are not at the target", "'!public.t'"]);
-    rig.once(&["--tables=!public.t"]).expect(0, &[]);
+    rig.once(&[]).expect(1, &["are not at the target", "resync --tables 'public.t'"]);
+    rig.command("resync", &["--tables=public.t"]).expect(0, &[]);
     rig.sync(&[]);
 }
 
