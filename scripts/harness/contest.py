@@ -39,7 +39,9 @@ def in_turn(
     return runs
 
 
-def verify(source: str, targets: dict[str, str], snapshots: dict[str, Run], settle: Callable[[], None]) -> dict[str, Run]:
+def verify(
+    source: str, targets: dict[str, str], snapshots: dict[str, Run], settle: Callable[[], None]
+) -> dict[str, Run]:
     """Sets each target's verification beside the snapshot that filled it. A difference fails the command."""
     runs = {}
     for name, target in targets.items():
