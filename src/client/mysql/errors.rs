@@ -50,16 +50,25 @@ fn server_error(&ServerError { code, ref message, ref state }: &ServerError) -> 
         (1117 | 1118, _) => {
             (Fault::NeedsPerson, Some("the table has too many columns for InnoDB: leave it out with --tables"))
         }
-        // Too many connections, a full disk, a lock's timeout, a read-only server, a statement that was ended,
+        _ if is_disk_full(code, message) => (Fault::Passing, None),
+        // Too many connections, a lock's timeout, a read-only server, a statement that was ended,
         // a table that is newer than the snapshot.
-        (1412 | 1040 | 1203 | 1226 | 1021 | 1114 | 1205 | 1290 | 1836 | 1317 | 1927 | 3024 | 3169 | 4031, _)
-        | (_, "08" | "40") => (Fault::Passing, None),
+        (1412 | 1040 | 1203 | 1226 | 1205 | 1290 | 1836 | 1317 | 1927 | 3024 | 3169 | 4031, _) | (_, "08" | "40") => {
+            (Fault::Passing, None)
+        }
         (1265 | 1366 | 3819 | 4025, _) | (_, "22" | "23") => (Fault::Rejected, None),
         _ => (Fault::NeedsPerson, None),
     };
     let may_quote = (fault == Fault::Rejected || code == 1064) && !NAMES_ONLY.contains(&code);
     let message = if may_quote { without_values(message) } else { message.clone() };
     Error { fault, cause: format!("{message} (MySQL error {code})"), remedy: remedy.map(String::from), table: None }
+}
+
+/// Any failure of a file has one of the latter codes, and the system's own words.
+fn is_disk_full(code: u16, message: &str) -> bool {
+    matches!(code, 1021 | 1114 | 1878 | 3019 | 3675)
+        || matches!(code, 1..=4 | 1004..=1006 | 1025 | 1026 | 1030 | 1180)
+            && ["No space left on device", "quota exceeded"].iter().any(|words| message.contains(words))
 }
 
 /// A message quotes a value first, and then names the column or the key.
@@ -74,6 +83,21 @@ fn without_values(message: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_passes_however_the_server_puts_it() {
+        for (code, state, message, fault) in [
+            (3675, "HY000", "Create table/tablespace 't' failed, as disk is full", Fault::Passing),
+            (1030, "HY000", "Got error 28 - 'No space left on device' from storage engine", Fault::Passing),
+            (3, "HY000", "Error writing file 'f' (OS errno 122 - Disk quota exceeded)", Fault::Passing),
+            (1004, "HY000", "Can't create file 'f' (errno: 13 - Permission denied)", Fault::NeedsPerson),
+            (1062, "23000", "Duplicate entry 'No space left on device' for key 't.u'", Fault::Rejected),
+        ] {
+            assert_eq!(server_error(&ServerError { code, message: message.into(), state: state.into() }).fault, fault);
+        }
+    }
+
     #[test]
     fn a_refused_value_is_not_repeated() {
         for (message, shown) in [
@@ -82,7 +106,7 @@ mod tests {
             ("Table has no partition for value 42", "Table has no partition for value ..."),
             ("Truncated incorrect DOUBLE value: 'x'", "Truncated incorrect DOUBLE value: ..."),
         ] {
-            assert_eq!(super::without_values(message), shown);
+            assert_eq!(without_values(message), shown);
         }
     }
 }
