@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 const BUDGET_BYTES: usize = 32 << 20;
 /// An offset that holds no record shows only when a fetch ends.
 const SHORT_WAIT: Duration = Duration::from_millis(10);
+const HELD_BACK: &str = "on Kafka, a transaction that is open there holds readers back until it times out; \
+    if this goes on for longer, `kafka-transactions.sh find-hanging` and `abort` end it";
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 pub const START_OVER: &str = "run `logwake drop --yes` on this pipeline, `logwake resync` on the publisher, \
@@ -92,7 +94,8 @@ impl Lanes {
         while self.lanes[index].waiting.len() < count && self.lanes[index].reached < end {
             if since.get_or_insert_with(Instant::now).elapsed() > SILENCE_LIMIT {
                 let Lane { partition, reached, .. } = &self.lanes[index];
-                return Err(Error::passing(format!("{partition} has given nothing from offset {reached}")));
+                let error = Error::passing(format!("{partition} has given nothing from offset {reached}"));
+                return Err(error.with_remedy(HELD_BACK));
             }
             if std::mem::take(&mut self.lanes[index].is_paused) {
                 self.consumer.resume(index)?;

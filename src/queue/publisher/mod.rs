@@ -271,6 +271,7 @@ impl Sink for Publisher {
 
     async fn commit(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let mut producer = self.producer.take().ok_or_else(|| Error::unexpected("the topics were not prepared"))?;
+        self.open_since.get_or_insert_with(Instant::now);
         let committing = async {
             self.delivered.extend(producer.flush().await?);
             let is_new = self.journal.ledger.checkpoint().is_none_or(|stored| stored.detail != checkpoint.detail);
@@ -297,8 +298,11 @@ impl Sink for Publisher {
 
     async fn close(&mut self) {
         let closing = async {
-            if let Some(mut producer) = self.producer.take() {
-                producer.abort().await?;
+            match self.producer.take() {
+                Some(mut producer) => producer.abort().await?,
+                // A commit was cut short, and may yet land. Only a claim that finds a holder ends its transaction.
+                None if self.open_since.is_some() => return Ok(()),
+                None => {}
             }
             self.journal.release().await
         };
