@@ -15,6 +15,8 @@ use crate::pipeline::audit::Lens;
 /// A row's key, as bytes. For a table with no key, the row's hash.
 pub type Key = Vec<u8>;
 
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
 pub struct Digester {
     pub schema: Arc<TableSchema>,
     /// Empty too where the two ends may spell the key differently.
@@ -69,15 +71,16 @@ impl Digester {
 
     /// Gives each row's number, hash and key.
     pub fn each(&self, rows: &Columns, mut take: impl FnMut(usize, u64, &[u8]) -> Result<()>) -> Result<()> {
-        let mut hashes = vec![0; rows.len];
+        let mut hashes = vec![0_u64; rows.len];
         for (index, array) in rows.arrays.iter().enumerate() {
+            // Each cell's hash is well mixed already, so this needs only to tell the columns apart.
             hashes
                 .iter_mut()
                 .zip(self.cells(index, array)?)
-                .for_each(|(hash, cell)| *hash = self.hasher.hash_one((*hash, cell)));
+                .for_each(|(hash, cell)| *hash = hash.wrapping_mul(MIXER) ^ cell);
         }
         let (views, mut key) = (ColumnView::all(self.key.iter().map(|&index| &rows.arrays[index]))?, Key::new());
-        for (row, hash) in hashes.into_iter().enumerate() {
+        for (row, hash) in hashes.into_iter().map(|hash| self.hasher.hash_one(hash)).enumerate() {
             key.clear();
             if views.is_empty() {
                 key.extend(hash.to_le_bytes());

@@ -24,13 +24,16 @@ const BUFFER_BYTES: usize = 32 << 10;
 const LOAD_BYTES: u64 = 16 << 20;
 const ENTRY_HEAD: usize = 13;
 
+/// An offset in the file, and a length.
+type Extent = (u64, usize);
+
 struct Side {
     sums: Vec<u64>,
     rows: i64,
     file: File,
     length: u64,
     /// For each bundle: its entries that are not yet in the file, and where the others are.
-    bundles: Vec<(Vec<u8>, Vec<(u64, usize)>)>,
+    bundles: Vec<(Vec<u8>, Vec<Extent>)>,
 }
 
 impl Side {

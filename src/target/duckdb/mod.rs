@@ -27,7 +27,7 @@ use crate::error::{Error, Findings, Result};
 use crate::pipeline::Access;
 use crate::pipeline::audit::unread;
 use crate::sql::duckdb::{DUCKDB, may_fail_cast, type_sql};
-use crate::sql::{Dialect, Statements, identifier, literal};
+use crate::sql::{Dialect, Statements, identifier, list, literal};
 
 /// DuckDB would name the catalog after the file, and `shop.orders` in `shop.duckdb` would be ambiguous.
 const CATALOG: &str = "_logwake_target";
@@ -46,16 +46,19 @@ const DEFAULT_MEMORY_LIMIT: &str = "1GB";
 const DEFAULT_CHECKPOINT_THRESHOLD: &str = "256MB";
 
 const DESCRIBE: &str = "
-WITH t AS (
+WITH relations AS (
   SELECT schema_name, table_name, sql, true AS is_table FROM duckdb_tables() WHERE database_name = current_database()
   UNION ALL
   SELECT schema_name, view_name, '', false FROM duckdb_views() WHERE database_name = current_database() AND NOT internal
+), t AS (
+  SELECT * FROM relations WHERE lower(table_name) IN (SELECT lower(unnest([{names}]::VARCHAR[])))
 ), c AS (
   SELECT schema_name, table_name, list({
     'name': column_name, 'sql_type': data_type,
-    'is_generated': regexp_matches(sql, definition || ' GENERATED ALWAYS'),
+    'is_generated': if(contains(sql, ' GENERATED ALWAYS'), regexp_matches(sql, definition || ' GENERATED ALWAYS'), false),
     'is_required': NOT is_nullable AND column_default IS NULL,
-    'is_loose': regexp_matches(sql, definition || ' COLLATE')} ORDER BY column_index) AS columns
+    'is_loose': if(contains(sql, ' COLLATE'), regexp_matches(sql, definition || ' COLLATE'), false)
+  } ORDER BY column_index) AS columns
   FROM (SELECT *, '(\\(|, )\"?' || regexp_escape(replace(column_name, '\"', '\"\"')) || '\"? ' || regexp_escape(data_type)
         AS definition FROM duckdb_columns() WHERE database_name = current_database())
   JOIN t USING (schema_name, table_name) GROUP BY ALL
@@ -233,8 +236,9 @@ impl Driver for DuckDb {
         self.file.is_claimed(key)
     }
 
-    async fn describe(&mut self, _: &[TableName]) -> Result<Vec<(TableName, Existing)>> {
-        parse_descriptions(self.query(DESCRIBE).await?)
+    async fn describe(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, Existing)>> {
+        let names = list(tables.iter().map(|table| literal(&table.name)));
+        parse_descriptions(self.query(&DESCRIBE.replace("{names}", &names)).await?)
     }
 
     async fn review(&mut self, needs: &Needs) -> Result<Findings> {

@@ -3,6 +3,8 @@
 //! A dropped column stays under its name until another needs that. A table that several sources
 //! write only ever gains columns, since each source may be at another point of a migration.
 
+use std::collections::{HashMap, HashSet};
+
 use super::table::{Table, Unfilled, retired_name};
 use super::{Existing, ExistingColumn};
 use crate::sql::{Alteration, Alters, Dialect, TargetColumn};
@@ -25,9 +27,9 @@ pub enum Leaving {
 /// Both tables have the layouts that logwake would give them.
 pub fn changes(table: &Table, earlier: &Table, existing: &Existing, leaving: Leaving) -> Changes {
     let (dialect, is_shared) = (table.dialect, table.share.is_some());
-    let find = |name: &str| {
-        existing.columns.iter().find(|found| dialect.fold_column(&found.name) == dialect.fold_column(name))
-    };
+    let by_name: HashMap<_, _> =
+        existing.columns.iter().map(|found| (dialect.fold_column(&found.name), found)).collect();
+    let find = |name: &str| by_name.get(&dialect.fold_column(name)).copied();
     // Where a change of type restates the whole column, it would undo what the user has said of it.
     let may_retype = match dialect.alters {
         Alters::OneByOne => true,
@@ -51,11 +53,8 @@ pub fn changes(table: &Table, earlier: &Table, existing: &Existing, leaving: Lea
         }
     }
 
-    let is_foreign = |found: &ExistingColumn| {
-        is_shared
-            || !kept.contains(&found.name)
-                && !table.state.columns.iter().any(|name| find(name).is_some_and(|own| own.name == found.name))
-    };
+    let own: HashSet<_> = table.state.columns.iter().filter_map(|name| find(name)).map(|own| &own.name).collect();
+    let is_foreign = |found: &ExistingColumn| is_shared || !kept.contains(&found.name) && !own.contains(&found.name);
     let mut wanted = Vec::new();
     for (new, parent) in table.layout.columns.iter().zip(&parents) {
         let old = parent.map(|parent| &earlier.layout.columns[parent]);

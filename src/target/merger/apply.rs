@@ -24,7 +24,9 @@ impl Table {
             return Ok(());
         }
         self.check_width(driver).await?;
+        let mut has_inserted = false;
         for run in batches.chunk_by(|one, next| one.is_copy() == next.is_copy()) {
+            has_inserted = false;
             let (is_bag, mode) = (self.layout.key.is_empty(), self.writing().mode);
             let is_copy = run.iter().all(Batch::is_copy);
             if is_copy && mode == WriteMode::Merge || is_bag && mode == WriteMode::Append {
@@ -36,12 +38,12 @@ impl Table {
                 self.apply_trail(driver, run).await?;
             } else {
                 self.key_aside(driver).await?;
-                self.apply_keyed(driver, run).await?;
+                has_inserted = self.apply_keyed(driver, run).await? > 0;
             }
         }
         if self.state.aside.is_none() {
             let last = batches.last().and_then(|batch| batch.ops.last());
-            self.state.has_rows = last != Some(&Op::Delete) || self.has_rows(driver).await?;
+            self.state.has_rows = has_inserted || last != Some(&Op::Delete) || self.has_rows(driver).await?;
         }
         Ok(())
     }
@@ -70,7 +72,8 @@ impl Table {
             .unwrap_or_default())
     }
 
-    async fn apply_keyed(&self, driver: &mut dyn Driver, batches: &[Batch]) -> Result<()> {
+    /// Gives the number of whole rows that it wrote, which is the last thing that it does.
+    async fn apply_keyed(&self, driver: &mut dyn Driver, batches: &[Batch]) -> Result<usize> {
         let statements = self.writing();
         let fitted = self.peculiarities();
         let extra = fitted.map_or(&[][..], |fitted| &fitted.extra);
@@ -118,8 +121,9 @@ impl Table {
             found += driver.execute_staged(&statements.insert_complete_patches(), &carried).await?;
             missing += carried.len().saturating_sub(found);
         }
+        let (written, lost) = (folded.whole.len, if remains == Remains::Nothing { missing } else { unfounded });
         self.insert(driver, vec![folded.whole], whole).await?;
-        self.check_found(folded.orphans as u64 + if remains == Remains::Nothing { missing } else { unfounded }, batches)
+        self.check_found(folded.orphans as u64 + lost, batches).map(|()| written)
     }
 
     /// A copy may be newer than a change to it. Then the row's deletion, or its move, is yet to come.

@@ -1,7 +1,7 @@
 //! Reads what tables a Postgres target has, and what the role may do there.
 
 use tokio_postgres::Client;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::{ToSql, Type};
 
 use crate::change::TableName;
 use crate::client::postgres::classify;
@@ -78,14 +78,15 @@ SELECT 'the target is a standby', 'point the target at the primary' WHERE pg_is_
 
 pub async fn describe(client: &Client, tables: &[TableName], triggers: Triggers) -> Result<Vec<(TableName, Existing)>> {
     let (schemas, names): (Vec<_>, Vec<_>) = tables.iter().map(|table| (&table.schema, &table.name)).unzip();
-    let parameters: [&(dyn ToSql + Sync); 3] = [&schemas, &names, &(triggers == Triggers::Firing)];
-    let rows = client.query_scalar(&DESCRIBE.replace("{type_name}", TYPE_NAME), &parameters).await.map_err(classify)?;
-    parse_descriptions(vec![rows])
+    let parameters: [(&(dyn ToSql + Sync), _); 3] =
+        [(&schemas, Type::TEXT_ARRAY), (&names, Type::TEXT_ARRAY), (&(triggers == Triggers::Firing), Type::BOOL)];
+    let rows = client.query_typed(&DESCRIBE.replace("{type_name}", TYPE_NAME), &parameters).await.map_err(classify)?;
+    parse_descriptions(vec![rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>().map_err(classify)?])
 }
 
 pub async fn review_rights(client: &Client, schemas: &[String]) -> Result<Findings> {
     let mut findings = Findings::default();
-    for row in client.query(RIGHTS, &[&schemas]).await.map_err(classify)? {
+    for row in client.query_typed(RIGHTS, &[(&schemas, Type::TEXT_ARRAY)]).await.map_err(classify)? {
         findings.problem(row.try_get::<_, &str>(0).map_err(classify)?, row.try_get::<_, &str>(1).map_err(classify)?);
     }
     Ok(findings)

@@ -121,8 +121,9 @@ impl Pump {
 
                     self.report(if silence > PING_AFTER { Reply::Wanted } else { Reply::Unwanted }).await?;
                 }
-                Ok(permit) = sender.reserve(), if !ready.is_empty() => {
-                    permit.send(Ok(std::mem::take(&mut ready)));
+                Ok(mut permits) = sender.reserve_many(places(&ready)), if !ready.is_empty() => {
+                    permits.next().into_iter().for_each(|permit| permit.send(Ok(std::mem::take(&mut ready))));
+                    drop(permits);
                     if is_drained && self.may_pause && self.gauges.is_behind.load(Relaxed) {
                         std::thread::sleep(PAUSE);
                     }
@@ -174,6 +175,11 @@ impl Pump {
         update.put_u8(reply as u8);
         self.connection.send_copy_data(&update).await
     }
+}
+
+/// A read that holds a large value waits for an empty queue.
+fn places(read: &[u8]) -> usize {
+    if read.len() > 2 * READ_BYTES { QUEUED_READS } else { 1 }
 }
 
 #[derive(Clone, Copy)]
