@@ -106,7 +106,9 @@ def postgres(*settings: str) -> Iterator[Database]:
         os.chown(folder, NOBODY, NOBODY)
         launch |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
     database = Database(free_port(), "postgres")
-    options = [f"--{setting}" for setting in ("wal_level=logical", "max_slot_wal_keep_size=20GB", *settings)]
+    options = [
+        f"--{setting}" for setting in ("wal_level=logical", "max_slot_wal_keep_size=20GB", "timezone=UTC", *settings)
+    ]
     log = Path(folder, "log")
     try:
         initdb = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N", "data"]

@@ -44,12 +44,26 @@ pub struct Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:X}.{:X}.{:X}", self.generation, self.commit, self.ordinal)
+        f.write_str(&String::from_utf8_lossy(self.spell(&mut [0; _])))
     }
 }
 
 impl Version {
-    /// Reads what `Display` writes.
+    /// Its three numbers in hex, with points between them. Every record has one, and `write!` takes several times as long.
+    pub fn spell(self, text: &mut [u8; 43]) -> &[u8] {
+        let mut length = 0;
+        for number in [self.generation.into(), self.commit, self.ordinal] {
+            for digit in (0..=number.max(1).ilog2() / 4).rev() {
+                text[length] = b"0123456789ABCDEF"[(number >> (digit * 4)) as usize % 16];
+                length += 1;
+            }
+            text[length] = b'.';
+            length += 1;
+        }
+        &text[..length - 1]
+    }
+
+    /// Reads what `spell` writes.
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.splitn(3, '.').map(|part| u64::from_str_radix(part, 16).ok());
         Some(Self { generation: parts.next()??.try_into().ok()?, commit: parts.next()??, ordinal: parts.next()?? })
@@ -119,12 +133,11 @@ pub struct BatchBuilder {
     unchanged: Vec<(usize, usize)>,
     stamps: Vec<Stamp>,
     pub overlaps_copy: bool,
-    row_floor: usize,
+    counted_bytes: usize,
 }
 
 impl BatchBuilder {
     pub fn new(schema: Arc<TableSchema>) -> Self {
-        let widths: usize = schema.columns.iter().map(|column| column.kind.width().unwrap_or(4)).sum();
         Self {
             columns: schema.columns.iter().map(|column| ColumnBuilder::new(column.kind.clone())).collect(),
             schema,
@@ -133,7 +146,7 @@ impl BatchBuilder {
             unchanged: Vec::new(),
             stamps: Vec::new(),
             overlaps_copy: false,
-            row_floor: widths + size_of::<Version>(),
+            counted_bytes: 0,
         }
     }
 
@@ -145,9 +158,14 @@ impl BatchBuilder {
         std::mem::replace(self, next).finish()
     }
 
-    /// The bytes that a row takes even if all of it is NULL.
-    pub fn row_floor(&self) -> usize {
-        self.row_floor
+    /// The bytes that it has gained since this was last asked. A cell can be far larger than the log's form of it.
+    #[inline]
+    pub fn growth(&mut self) -> usize {
+        let bytes = self.columns.iter().map(ColumnBuilder::bytes).sum::<usize>()
+            + size_of_val(&self.versions[..])
+            + size_of_val(&self.unchanged[..])
+            + size_of_val(&self.stamps[..]);
+        bytes - std::mem::replace(&mut self.counted_bytes, bytes)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -70,6 +70,11 @@ impl ColumnBuilder {
         next
     }
 
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.values.len() + size_of_val(&self.offsets[1..])
+    }
+
     pub fn kind(&self) -> &Kind {
         &self.kind
     }

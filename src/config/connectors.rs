@@ -8,6 +8,7 @@ use super::model::{Existing, PipelineConfig, Properties, SourceConfig, TargetCon
 use super::{queues, shaping};
 use crate::change::TablePatterns;
 use crate::client::postgres::Params;
+use crate::client::pulse::Pulse;
 use crate::error::{Error, Result};
 use crate::pipeline::{ExistingRows, LetterBox, Pipeline, SourceConnector, TargetConnector};
 use crate::queue::dead_letters::LetterFile;
@@ -92,6 +93,14 @@ pub fn pipeline(name: String, mut config: PipelineConfig) -> Result<Pipeline> {
             "hide them before they reach the topics, or do without source.dead_letters",
         ));
     }
+    let ends = [
+        ("source", &config.source.url, &config.source.properties),
+        ("target", &config.target.url, &config.target.properties),
+    ];
+    let pulses = ends
+        .into_iter()
+        .filter_map(|(end, url, properties)| Some((end, pulse(url.as_deref()?, properties)?)))
+        .collect();
     let source = source(config.source, patterns.clone(), config.snapshot.unwrap_or_default())
         .map_err(|error| error.context("source"))?;
     let share = shaping::share(config.source_column, &name, &source.address())?;
@@ -104,7 +113,19 @@ pub fn pipeline(name: String, mut config: PipelineConfig) -> Result<Pipeline> {
         on_schema_change: config.on_schema_change.unwrap_or_default(),
         on_table_error: config.on_table_error.unwrap_or_default(),
         max_retained_log: config.max_retained_log.map(|size| shaping::bytes("max_retained_log", size)).transpose()?,
+        pulses,
+        silence_limit: seconds(config.silence_seconds, 60),
     })
+}
+
+/// A URL that is wrong is reported by its connector.
+fn pulse(url: &str, properties: &Properties) -> Option<Box<dyn Pulse>> {
+    let properties = texts(properties.clone());
+    match url.split_once(':')?.0 {
+        "postgres" | "postgresql" => Some(Box::new(Params::new(url, &properties).ok()?)),
+        "mysql" | "mariadb" => Some(Box::new(crate::client::mysql::Params::new(url, &properties).ok()?)),
+        _ => None,
+    }
 }
 
 pub fn source_at(url: &str) -> Result<Box<dyn SourceConnector>> {

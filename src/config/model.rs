@@ -87,6 +87,8 @@ pub struct PipelineConfig {
     pub on_table_error: Option<TablePolicy>,
     /// Postgres: drop the slot, and stop, once it retains more log than this, such as `50GB`. By default, no limit.
     pub max_retained_log: Option<Property>,
+    /// How long a database server may leave a ping unanswered before the pipeline connects again. By default, 60.
+    pub silence_seconds: Option<NonZeroU32>,
     /// By a glob over `schema.table`.
     #[serde(default)]
     pub transforms: BTreeMap<String, TransformConfig>,

@@ -12,6 +12,7 @@ use super::shape::{Base, Members, Shape, parameters};
 use super::{MOST_DEPTH, Malformed};
 
 pub const HEAD_BYTES: usize = 5;
+const MOST_SCHEMA_DEPTH: usize = 128;
 const CUT_SHORT: &str = "its Avro ends early, or doesn't fit its schema";
 /// Holds a field's name where Avro can't.
 const TRUE_NAME: &str = "logwake.name";
@@ -101,18 +102,25 @@ fn identifier(name: &str) -> String {
 
 pub fn parse_schema(text: &str) -> Result<Shape, Malformed> {
     let schema = serde_json::from_str(text).map_err(|_| "its schema is not JSON")?;
-    parse(&schema, "", &mut HashMap::new()).ok_or_else(|| "its schema is not one that Kafka Connect writes".into())
+    parse(&schema, "", &mut HashMap::new(), &mut 0)
+        .ok_or_else(|| "its schema is not one that Kafka Connect writes".into())
 }
 
-fn parse(schema: &Value, space: &str, named: &mut HashMap<String, Shape>) -> Option<Shape> {
+/// Raises `height` to the shape's own, which names could make far greater than the text's.
+fn parse(
+    schema: &Value,
+    space: &str,
+    named: &mut HashMap<String, (Shape, usize)>,
+    height: &mut usize,
+) -> Option<Shape> {
     if let Value::Array(branches) = schema {
         let null = branches.iter().position(|branch| branch == "null").filter(|_| branches.len() == 2)?;
-        return Some(Shape { null_branch: Some(null as u8), ..parse(&branches[1 - null], space, named)? });
+        return Some(Shape { null_branch: Some(null as u8), ..parse(&branches[1 - null], space, named, height)? });
     }
     let whole = |name: &str, space: &str| {
         if name.contains('.') || space.is_empty() { name.to_owned() } else { format!("{space}.{name}") }
     };
-    let mut record_name = None;
+    let (mut record_name, mut inner) = (None, 0);
     let base = match schema.as_str().or(schema["type"].as_str())? {
         "boolean" => Base::Bool,
         "int" if matches!(schema["connect.type"].as_str(), Some("int8" | "int16")) => Base::Int16,
@@ -122,36 +130,45 @@ fn parse(schema: &Value, space: &str, named: &mut HashMap<String, Shape>) -> Opt
         "double" => Base::Float64,
         "string" => Base::Text,
         "bytes" => Base::Bytes,
-        "array" => Base::Array(parse(&schema["items"], space, named)?.into()),
-        "map" => Base::Map(parse(&schema["values"], space, named)?.into()),
+        "array" => Base::Array(parse(&schema["items"], space, named, &mut inner)?.into()),
+        "map" => Base::Map(parse(&schema["values"], space, named, &mut inner)?.into()),
         "record" => {
             let name =
                 record_name.insert(whole(schema["name"].as_str()?, schema["namespace"].as_str().unwrap_or(space)));
             let space = name.rsplit_once('.').unwrap_or_default().0;
             let member = |field: &Value| {
                 let name = field[TRUE_NAME].as_str().or(field["name"].as_str())?;
-                Some((name.to_owned(), parse(&field["type"], space, named)?))
+                Some((name.to_owned(), parse(&field["type"], space, named, &mut inner)?))
             };
             // Every value then takes a byte at least, which bounds the work that a message can ask for.
             let fields = schema["fields"].as_array().filter(|fields| !fields.is_empty())?;
             Base::Struct(fields.iter().map(member).collect::<Option<_>>()?)
         }
-        other => return named.get(&whole(other, space)).or(named.get(other)).cloned(),
+        other => {
+            let (shape, own) = named.get(&whole(other, space)).or(named.get(other))?;
+            *height = (*height).max(*own);
+            return Some(shape.clone());
+        }
     };
+    *height = (*height).max(inner + 1);
     let name = schema["connect.name"].as_str().map(String::from).or(record_name.clone());
     // Without Connect's name, nothing here would say what such a number means.
     if name.is_none() && !schema["logicalType"].is_null() && base != Base::Text {
         return None;
     }
     let shape = Shape { name, parameters: parameters(&schema["connect.parameters"]), ..base.into() };
-    named.extend(record_name.map(|name| (name, shape.clone())));
-    Some(shape)
+    named.extend(record_name.map(|name| (name, (shape.clone(), inner + 1))));
+    (inner < MOST_SCHEMA_DEPTH).then_some(shape)
+}
+
+pub fn write_branch(shape: &Shape, is_null: bool, out: &mut Vec<u8>) {
+    if let Some(null) = shape.null_branch {
+        write_long(i64::from(if is_null { null } else { 1 - null }), out);
+    }
 }
 
 pub fn write(datum: &Datum<'_>, shape: &Shape, out: &mut Vec<u8>) {
-    if let Some(null) = shape.null_branch {
-        write_long(i64::from(if matches!(datum, Datum::Null) { null } else { 1 - null }), out);
-    }
+    write_branch(shape, matches!(datum, Datum::Null), out);
     let mut counted = |bytes: &[u8]| {
         write_long(bytes.len() as i64, out);
         out.extend_from_slice(bytes);
@@ -272,5 +289,25 @@ impl<'a> Reader<'a> {
 
     fn text(&mut self) -> Result<&'a str, Malformed> {
         super::json::utf8(self.counted()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_dont_get_a_schema_past_the_limit_on_nesting() {
+        let chain = |links| {
+            let link = |number: usize| {
+                let inner = number.checked_sub(1).map_or("int".to_owned(), |last| format!("r{last}"));
+                let record =
+                    json!({"type": "record", "name": format!("r{number}"), "fields": [{"name": "f", "type": inner}]});
+                json!({"name": format!("f{number}"), "type": record})
+            };
+            json!({"type": "record", "name": "all", "fields": Vec::from_iter((0..links).map(link))}).to_string()
+        };
+        assert!(parse_schema(&chain(100)).is_ok());
+        assert!(parse_schema(&chain(200)).is_err());
     }
 }

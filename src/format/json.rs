@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -262,7 +261,11 @@ pub fn write(datum: &Datum<'_>, shape: Option<&Shape>, out: &mut Vec<u8>) {
         (Datum::Float64(value), _) => put(not_finite(*value), out),
         (Datum::Number(digits), _) => out.extend(digits.as_bytes()),
         (Datum::Text(text), _) => quoted(text, out),
-        (Datum::Bytes(bytes), _) => drop(write!(out, "\"{}\"", BASE64_STANDARD.encode(bytes))),
+        (Datum::Bytes(bytes), _) => {
+            let start = out.len() + 1;
+            out.resize(start + bytes.len().div_ceil(3) * 4 + 1, b'"');
+            BASE64_STANDARD.encode_slice(bytes, &mut out[start..]).expect("there is room for every digit");
+        }
         (Datum::List(values), Some(Base::Struct(members))) => {
             bracketed(*b"{}", members.iter().zip(values), out, |((name, shape), value), out| {
                 label(name, out);
@@ -301,7 +304,7 @@ fn bracketed<T>(
     out.push(close);
 }
 
-fn label(name: &str, out: &mut Vec<u8>) {
+pub fn label(name: &str, out: &mut Vec<u8>) {
     quoted(name, out);
     out.push(b':');
 }

@@ -6,6 +6,7 @@ pub mod debezium;
 mod json;
 mod message;
 mod shape;
+mod template;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -13,6 +13,8 @@ pub mod settings;
 mod supervisor;
 pub mod transform;
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +26,7 @@ pub use supervisor::{Finish, run};
 
 use self::transform::{SchemaPolicy, Transforms};
 use crate::change::{TableName, TablePatterns};
+use crate::client::pulse::Pulse;
 
 pub struct Pipeline {
     pub name: String,
@@ -36,6 +39,9 @@ pub struct Pipeline {
     pub on_table_error: TablePolicy,
     /// In bytes.
     pub max_retained_log: Option<u64>,
+    /// Of each end that is a database server, with the word for that end.
+    pub pulses: Vec<(&'static str, Box<dyn Pulse>)>,
+    pub silence_limit: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

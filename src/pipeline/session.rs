@@ -1,9 +1,12 @@
 //! One attempt at a pipeline, from connecting to its end. Every recovery is a new one.
 
 use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info, warn};
@@ -13,6 +16,7 @@ use super::{
     Access, Ending, Member, Offer, Parked, Pipeline, Progress, Record, Source, Stage, TablePolicy, Target, Timing,
     Until, delivery, group,
 };
+use crate::client::pulse;
 use crate::error::{Error, Fault, Result, all_clear};
 
 const STANDBY_POLL: Duration = Duration::from_millis(200);
@@ -27,6 +31,8 @@ pub struct Memory {
     /// Errors whose tables the next claim parks.
     to_park: Vec<Error>,
     timing: Timing,
+    /// A server had no connection to spare.
+    was_crowded: bool,
 }
 
 pub struct Session<'a> {
@@ -40,6 +46,12 @@ pub struct Session<'a> {
 impl Session<'_> {
     /// Gives no ending if it was told to stop.
     pub async fn run(mut self) -> Result<Option<Ending>> {
+        let ending = self.attempt().await;
+        self.memory.was_crowded = ending.as_ref().is_err_and(pulse::is_crowded);
+        ending
+    }
+
+    async fn attempt(&mut self) -> Result<Option<Ending>> {
         let (pipeline, stop) = (self.pipeline, self.stop);
         self.progress.enter(Stage::Starting);
         let connecting = async {
@@ -47,9 +59,12 @@ impl Session<'_> {
             let target = pipeline.target.connect(Access::Write).await.map_err(|error| error.context("target"))?;
             Ok::<_, Error>((source, target))
         };
-        let Some((source, mut target)) = stop.run_until_cancelled(connecting).await.transpose()? else {
-            return Ok(None);
+        let mut silence = pin!(silence(pipeline, self.memory.was_crowded));
+        let connected = tokio::select! {
+            connected = stop.run_until_cancelled(connecting) => connected,
+            error = &mut silence => return Err(error),
         };
+        let Some((source, mut target)) = connected.transpose()? else { return Ok(None) };
         self.memory.has_connected = true;
         let ending = async {
             let joining = stop.run_until_cancelled(self.member(source.as_ref(), target.as_mut())).await;
@@ -63,7 +78,10 @@ impl Session<'_> {
                 None => Ok(None),
             }
         };
-        let ending = ending.await;
+        let ending = tokio::select! {
+            ending = ending => ending,
+            error = silence => Err(error),
+        };
         target.close().await;
         ending.or_else(|error| {
             if self.put_aside(std::slice::from_ref(&error)) { Ok(Some(Ending::Resurvey)) } else { Err(error) }
@@ -225,5 +243,21 @@ impl Session<'_> {
                 other => Ok(other),
             },
         }
+    }
+}
+
+/// Waits for either end to stop answering.
+async fn silence(pipeline: &Pipeline, is_crowded: bool) -> Error {
+    if is_crowded {
+        warn!("going on without pings, which take a connection; a silent link will go unnoticed for longer");
+        return std::future::pending().await;
+    }
+    let mut watches = FuturesUnordered::new();
+    for (end, pulse) in &pipeline.pulses {
+        watches.push(async move { pulse::silence(pulse.as_ref(), pipeline.silence_limit).await.context(end) });
+    }
+    match watches.next().await {
+        Some(error) => error,
+        None => std::future::pending().await,
     }
 }

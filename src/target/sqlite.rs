@@ -297,6 +297,8 @@ impl Driver for Sqlite {
 fn classify(error: sqlx::Error) -> Error {
     const BUSY: i32 = 5;
     const LOCKED: i32 = 6;
+    // A full disk gives this one too, when the log's index can't grow.
+    const IO: i32 = 10;
     const FULL: i32 = 13;
     const TOO_BIG: i32 = 18;
     const CONSTRAINT: i32 = 19;
@@ -305,7 +307,7 @@ fn classify(error: sqlx::Error) -> Error {
     let primary_code = database.code().and_then(|code| code.parse::<i32>().ok()).map(|code| code & 0xff);
     let cause = format!("SQLite: {}", database.message());
     match primary_code {
-        Some(BUSY | LOCKED | FULL) => Error::passing(cause),
+        Some(BUSY | LOCKED | IO | FULL) => Error::passing(cause),
         Some(TOO_BIG | CONSTRAINT | MISMATCH) => Error::new(Fault::Rejected, cause),
         _ => Error::stop(cause, "check that the path names a SQLite database that you may write to"),
     }

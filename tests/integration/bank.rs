@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use rustix::process::Signal;
 
 use crate::rig::{Database, Flavor, MySqlDatabase, Source, Target};
 
@@ -38,7 +37,6 @@ pub trait Bank: Source + Sync {
     /// Takes back one of the ledger's entries of the account `$`.
     const REFUND: &str;
     fn writer(&self) -> Option<Writer>;
-    fn restart(&self, is_crash: bool);
 }
 
 impl Bank for Database {
@@ -49,10 +47,6 @@ impl Bank for Database {
     fn writer(&self) -> Option<Writer> {
         let mut client = self.try_connect().ok()?;
         Some(Box::new(move |sql| client.batch_execute(sql).is_ok()))
-    }
-
-    fn restart(&self, is_crash: bool) {
-        self.server.restart(if is_crash { Signal::QUIT } else { Signal::INT });
     }
 }
 
@@ -69,17 +63,13 @@ impl Bank for MySqlDatabase {
         }
         Some(Box::new(move |sql| session.try_rows(&format!("BEGIN; {sql}; COMMIT")).is_ok()))
     }
-
-    fn restart(&self, is_crash: bool) {
-        self.server.restart(if is_crash { Signal::KILL } else { Signal::TERM });
-    }
 }
 
 /// The money, and what the accounts have paid beyond what the ledger shows.
-const TOTALS: &str = "SELECT CAST(sum(balance) AS text), CAST(sum(paid) - (SELECT sum(amount) FROM public.ledger) AS text) FROM public.accounts";
+pub const TOTALS: &str = "SELECT CAST(sum(balance) AS text), CAST(sum(paid) - (SELECT sum(amount) FROM public.ledger) AS text) FROM public.accounts";
 
-fn transfer(random: &mut StdRng, refund: &str) -> String {
-    let (from, to) = (random.random_range(1..=ACCOUNTS / 50) * 50, random.random_range(1..=ACCOUNTS));
+pub fn transfer(random: &mut StdRng, accounts: i32, refund: &str) -> String {
+    let (from, to) = (random.random_range(1..=accounts / 50) * 50, random.random_range(1..=accounts));
     let amount = random.random_range(1..3);
     let also = match random.random_range(0..10) {
         0 => format!("UPDATE accounts SET id = -id WHERE id IN ({from}, -{from})"),
@@ -97,7 +87,7 @@ pub fn write<S: Bank>(source: &S, seed: u64, is_over: &AtomicBool) {
     let (mut random, mut client) = (StdRng::seed_from_u64(seed), None);
     for _ in (0..MOST_TRANSFERS).take_while(|_| !is_over.load(Relaxed)) {
         client = client.or_else(|| source.writer());
-        client = client.and_then(|mut client| client(&transfer(&mut random, S::REFUND)).then_some(client));
+        client = client.and_then(|mut client| client(&transfer(&mut random, ACCOUNTS, S::REFUND)).then_some(client));
         std::thread::sleep(Duration::from_millis(3));
     }
 }

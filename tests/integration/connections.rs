@@ -150,3 +150,14 @@ fn an_end_that_is_down_or_silent_at_the_start_fails_and_the_next_host_is_tried()
     rig.command("run", &[]).expect(1, &["source: can't connect", "refused"]);
     rig.command("status", &[]).expect(1, &["can't connect"]);
 }
+
+#[test]
+fn the_ping_gives_up_a_connection_that_the_work_needs() {
+    let rig = Rig::new(Kind::Postgres, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let name = &rig.target.postgres().name;
+    rig.target.run(&format!("CREATE ROLE few LOGIN CONNECTION LIMIT 2; ALTER DATABASE {name} OWNER TO few"));
+    let target = rig.target.url().replace("postgres@", "few@");
+    let running = Running::spawn(logwake().args(["run", &rig.source.url(), &target]));
+    running.wait_for("going on without pings");
+    rig.wait_until_equal();
+}

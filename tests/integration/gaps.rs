@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::rig::{Kind, Rig, Server, Target, for_every_target, run, wait_until};
+use crate::rig::{Kind, Rig, Running, Server, Target, for_every_target, logwake, run, wait_until};
 
 for_every_target!(a_lost_or_recreated_slot_stops_and_the_way_out_works);
 
@@ -105,6 +105,23 @@ fn a_promoted_standby_continues_only_if_it_has_all_that_the_target_has_since_17(
 
     run(&["run", "--once", &standby.url(), &ahead.target.url()]).expect(1, &["lacks commits of timeline 1"]);
     Rig { source: standby, target: level.target }.sync(&[]).lacks("copying");
+}
+
+#[test]
+fn a_standby_that_the_source_waits_for_is_waited_for_since_17() {
+    let primary = Server::start(&[]);
+    let rig = Rig::on(&primary, Kind::Sqlite, TABLE);
+    let standby = primary.standby(&[]);
+    rig.source.run("ALTER SYSTEM SET synchronized_standby_slots = standby;\nSELECT pg_reload_conf()");
+    let running = Running::spawn(logwake().args(["run", &rig.source.url(), &rig.target.url()]));
+    running.wait_for("streaming from");
+    standby.halt(Signal::INT);
+    rig.source.run("INSERT INTO t VALUES (99)");
+    running.wait_for("until a standby has them");
+    primary.restart(Signal::INT);
+    standby.boot();
+    rig.wait_until_equal();
+    running.stop().expect(0, &[]).lacks("resync");
 }
 
 #[test]

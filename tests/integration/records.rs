@@ -343,3 +343,19 @@ fn a_bad_line_stops_the_run_or_is_set_aside_and_a_rewritten_file_is_noticed() {
     std::fs::write(&feed.file, "").unwrap();
     feed.text(&(10..20).map(good).collect::<String>(), &[]).expect(1, &["line 5 of", "made anew"]);
 }
+
+#[test]
+fn a_short_record_that_spells_out_to_a_huge_row_is_refused() {
+    let bits = json!({"type": "bytes", "name": "io.debezium.data.Bits", "parameters": {"length": "65535"}});
+    let listed = Change::new(1, "c", json!({"id": 1, "a": vec![""; 40_000]}));
+    let listed = listed.with_schema(json!([{"field": "a", "type": "array", "items": bits}]));
+    Feed::new(Kind::Sqlite).apply(&[listed], &[]).expect(1, &["line 1 of", "column a"]);
+
+    let (mut row, mut fields) = (json!({"id": 1}), Vec::new());
+    for name in (0..500).map(|number| format!("c{number}")) {
+        row[&name] = json!({"scale": -131_000, "value": "AQ=="});
+        fields.push(json!({"field": name, "type": "struct", "name": "io.debezium.data.VariableScaleDecimal"}));
+    }
+    let wide = Change::new(1, "c", row).with_schema(fields.into());
+    Feed::new(Kind::Sqlite).apply(&[wide], &[]).expect(1, &["line 1 of", "spell out to more"]);
+}

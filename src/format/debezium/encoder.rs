@@ -1,7 +1,6 @@
 //! Turns one table's batches into Debezium's records.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -16,6 +15,7 @@ use crate::change::{Batch, ColumnView, Database, Op, Stamp, TableSchema, Version
 use crate::error::Result;
 use crate::format::datum::Datum;
 use crate::format::shape::{Base, Shape};
+use crate::format::template::{Notation, Part, Template};
 use crate::format::{Message, avro, json};
 
 /// Keeps the keys of tables apart on a topic that they share.
@@ -52,6 +52,8 @@ pub struct Encoder {
     row: Shape,
     key: Frame,
     value: Frame,
+    /// By whether a record has an old row, and then a new one.
+    envelopes: [[Template; 2]; 2],
     table_field: Option<String>,
     placeholder: Placeholder,
 }
@@ -118,7 +120,24 @@ impl Encoder {
         let (mut key, value) = (frame(key), frame(envelope::shape(&name, &row, database)));
         key.head = json::as_java_spells(key.head);
         let source = Source { prefix, database: database.clone(), table: table.name.clone() };
-        Self { table, syntax, source, forms, row, key, value, table_field, placeholder: Placeholder::default() }
+        let notation = if syntax == Syntax::Avro { Notation::Avro } else { Notation::Json };
+        let image =
+            |is_there| if is_there { Part::Struct(vec![Part::Open; forms.len()]) } else { Part::Fixed(Datum::Null) };
+        let envelopes = [false, true].map(|old| {
+            [false, true].map(|new| Template::new(notation, &value.shape, &source.envelope([old, new].map(image))))
+        });
+        Self {
+            table,
+            syntax,
+            source,
+            forms,
+            row,
+            key,
+            value,
+            envelopes,
+            table_field,
+            placeholder: Placeholder::default(),
+        }
     }
 
     /// Of the key, if the table has one, and of the value.
@@ -217,7 +236,7 @@ impl Encoder {
         }
         let (version, stamp) = (rows.batch.versions[last], rows.batch.stamps.get(last).unwrap_or(&rows.stamp));
         let mut record = |op, key: &Option<Datum<'_>>, images, additions: &Additions| {
-            let value = self.framed(&self.value, &self.source.envelope(op, images, stamp, now()), rows.size);
+            let value = self.value_bytes(op, &images, stamp, rows.size);
             rows.size = value.len() + value.len() / 16;
             let mut message =
                 Message { key: key.as_ref().map(|key| self.key_bytes(key)), value: Some(value), ..versioned(version) };
@@ -258,8 +277,7 @@ impl Encoder {
     }
 
     pub fn truncate(&self, version: Version, stamp: &Stamp) -> Message {
-        let envelope = self.source.envelope("t", [Datum::Null, Datum::Null], stamp, now());
-        Message { value: Some(self.framed(&self.value, &envelope, 0)), ..versioned(version) }
+        Message { value: Some(self.value_bytes("t", &[Datum::Null, Datum::Null], stamp, 0)), ..versioned(version) }
     }
 
     fn image<'a>(
@@ -307,17 +325,23 @@ impl Encoder {
         match self.syntax {
             Syntax::Json => self.key_json(key),
             Syntax::JsonWithSchemas => [&self.key.head[..], &self.key_json(key), b"}"].concat(),
-            Syntax::Avro => self.framed(&self.key, key, 32),
+            Syntax::Avro => {
+                let mut out = Vec::with_capacity(32);
+                out.extend_from_slice(&self.key.head);
+                avro::write(key, &self.key.shape, &mut out);
+                out
+            }
         }
     }
 
-    fn framed(&self, frame: &Frame, datum: &Datum<'_>, likely_size: usize) -> Vec<u8> {
-        let mut out = Vec::with_capacity(likely_size.min(frame.head.len() + 4096));
-        out.extend_from_slice(&frame.head);
-        match self.syntax {
-            Syntax::Avro => avro::write(datum, &frame.shape, &mut out),
-            Syntax::Json | Syntax::JsonWithSchemas => json::write(datum, Some(&frame.shape), &mut out),
-        }
+    fn value_bytes(&self, op: &'static str, images: &[Datum<'_>; 2], stamp: &Stamp, likely_size: usize) -> Vec<u8> {
+        let [old, new] =
+            images.each_ref().map(|image| if let Datum::List(cells) = image { Some(&cells[..]) } else { None });
+        let mut out = Vec::with_capacity(likely_size.min(self.value.head.len() + 4096));
+        out.extend_from_slice(&self.value.head);
+        let rest = self.source.open_parts(op, stamp, now());
+        let open = old.unwrap_or_default().iter().chain(new.unwrap_or_default()).chain(&rest);
+        self.envelopes[usize::from(old.is_some())][usize::from(new.is_some())].write(open, &mut out);
         if self.syntax == Syntax::JsonWithSchemas {
             out.push(b'}');
         }
@@ -334,9 +358,8 @@ pub(super) fn plan(table: &TableSchema) -> impl Iterator<Item = (Form, (String, 
 }
 
 fn versioned(version: Version) -> Message {
-    let (mut message, mut text) = (Message::default(), Vec::with_capacity(48));
-    let _ = write!(text, "{version}");
-    message.headers.push(VERSION, &text);
+    let mut message = Message::default();
+    message.headers.push(VERSION, version.spell(&mut [0; _]));
     message
 }
 

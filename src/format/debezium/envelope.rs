@@ -4,6 +4,7 @@ use super::column::data;
 use crate::change::{Database, Stamp, TableName};
 use crate::format::datum::Datum;
 use crate::format::shape::{Base, Shape};
+use crate::format::template::Part;
 
 const VERSION: &str = concat!("logwake-", env!("CARGO_PKG_VERSION"));
 const SNAPSHOT_STAGES: &str = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
@@ -81,46 +82,55 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn envelope<'a>(&'a self, op: &'static str, rows: [Datum<'a>; 2], stamp: &'a Stamp, now: i64) -> Datum<'a> {
-        let [before, after] = rows;
-        let [millis, micros, nanos] = [now / 1_000_000, now / 1000, now].map(Datum::Int);
-        let block = self.block(stamp, if op == "r" { "true" } else { "false" });
-        Datum::List(vec![before, after, block, Datum::Null, Datum::text(op), millis, micros, nanos])
+    /// The open parts that follow the rows' are those that `open_parts` gives.
+    pub fn envelope<'a>(&'a self, [before, after]: [Part<'a>; 2]) -> Part<'a> {
+        use Part::Open;
+        let (text, null) = (|text: &'a str| Part::Fixed(Datum::text(text)), || Part::Fixed(Datum::Null));
+        let (schema, table) = (text(&self.table.schema), text(&self.table.name));
+        let mut block = vec![text(VERSION), text(connector(&self.database)), text(&self.prefix), Open, Open];
+        block.extend(match &self.database {
+            Database::MySql { .. } => {
+                vec![schema, null(), Open, Open, table, Open, Open, Open, Open, Open, null(), null()]
+            }
+            other => {
+                let name = if let Database::Postgres { name } = other { name } else { "" };
+                vec![text(name), Open, Open, Open, schema, table, Open, Open, null(), null(), null()]
+            }
+        });
+        Part::Struct(vec![before, after, Part::Struct(block), null(), Open, Open, Open, Open])
     }
 
-    fn block<'a>(&'a self, stamp: &'a Stamp, snapshot: &'static str) -> Datum<'a> {
-        let (schema, table) = (&self.table.schema, Datum::text(&self.table.name));
-        let (database, sequence) = match &self.database {
-            Database::MySql { .. } => (schema.as_str(), Datum::Null),
-            Database::Unknown => ("", Datum::Null),
-            Database::Postgres { name } => match stamp.previous_commit {
-                Some(previous) => (name.as_str(), Datum::text(format!("[\"{previous}\",\"{}\"]", stamp.place))),
-                None => (name.as_str(), Datum::text(format!("[null,\"{}\"]", stamp.place))),
-            },
-        };
-        let mut block = Vec::with_capacity(17);
-        block.extend([VERSION, connector(&self.database), &self.prefix].map(Datum::text));
-        block.extend([Datum::Int(stamp.time / 1000), Datum::text(snapshot), Datum::text(database), sequence]);
-        block.extend([stamp.time, stamp.time.saturating_mul(1000)].map(Datum::Int));
+    pub fn open_parts<'a>(&self, op: &'static str, stamp: &'a Stamp, now: i64) -> Vec<Datum<'a>> {
+        let mut parts = Vec::with_capacity(13);
+        let times = [stamp.time, stamp.time.saturating_mul(1000)].map(Datum::Int);
+        parts.extend([Datum::Int(stamp.time / 1000), Datum::text(if op == "r" { "true" } else { "false" })]);
         if let Database::MySql { log } = &self.database {
-            let gtid = stamp.gtid.as_deref().map_or(Datum::Null, Datum::text);
-            block.extend([
-                table,
+            parts.extend(times);
+            parts.extend([
                 Datum::Int(stamp.server.into()),
-                gtid,
+                stamp.gtid.as_deref().map_or(Datum::Null, Datum::text),
                 Datum::text(format!("{log}.{:06}", stamp.place >> 32)),
-            ]);
-            block.extend([
                 Datum::Int((stamp.place as u32).into()),
                 Datum::Int(stamp.row.into()),
-                Datum::Null,
-                Datum::Null,
             ]);
         } else {
-            let transaction = stamp.transaction.map_or(Datum::Null, |id| Datum::Int(id.into()));
-            block.extend([Datum::text(schema), table, transaction, Datum::Int(stamp.place as i64)]);
-            block.extend([Datum::Null, Datum::Null, Datum::Null]);
+            parts.push(if self.database == Database::Unknown { Datum::Null } else { Datum::text(sequence(stamp)) });
+            parts.extend(times);
+            parts.extend([
+                stamp.transaction.map_or(Datum::Null, |id| Datum::Int(id.into())),
+                Datum::Int(stamp.place as i64),
+            ]);
         }
-        Datum::List(block)
+        parts.push(Datum::text(op));
+        parts.extend([now / 1_000_000, now / 1000, now].map(Datum::Int));
+        parts
+    }
+}
+
+fn sequence(stamp: &Stamp) -> String {
+    let [mut first, mut second] = [itoa::Buffer::new(); 2];
+    match stamp.previous_commit {
+        Some(previous) => ["[\"", first.format(previous), "\",\"", second.format(stamp.place), "\"]"].concat(),
+        None => ["[null,\"", second.format(stamp.place), "\"]"].concat(),
     }
 }

@@ -18,7 +18,8 @@ use crate::format::json;
 /// Postgres's own limits, which keep a short message from asking for a huge number.
 const SCALES: std::ops::RangeInclusive<i64> = -131_072..=16_383;
 const MOST_DECIMAL_BYTES: usize = 64 << 10;
-const MOST_LISTED_DIGITS: usize = 16 << 20;
+/// What exponents and padding may add to a list, or to a row.
+pub(super) const MOST_SPELLED_BYTES: usize = 16 << 20;
 /// A longer declared length is a limit, and no width.
 const MOST_PADDED_BITS: u32 = 1 << 16;
 
@@ -103,7 +104,7 @@ impl Form {
                 _ => text,
             });
             push_element(text.as_deref(), &mut out);
-            if kind == Kind::Numeric && out.len() > MOST_LISTED_DIGITS {
+            if (kind == Kind::Numeric || matches!(self, Self::BitText { .. })) && out.len() > MOST_SPELLED_BYTES {
                 return None;
             }
         }

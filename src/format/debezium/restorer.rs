@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::cell::Cell;
 use super::headers::{Additions, Role, VERSION};
-use super::row::{Row, Slot, misfit};
+use super::row::{Room, Row, Slot};
 use super::{Form, encoder, envelope};
 use crate::change::{Kind, Op, TableSchema, Version};
 use crate::format::datum::{Datum, Fields};
@@ -84,9 +84,12 @@ impl Restorer {
             (before, after.map(|image| image.read(0)).transpose()?.unwrap_or_default(), time)
         };
         let is_matched = |index| is_bag || self.table.key.contains(&index);
-        let old = old_op.map(|_| self.read(&before, &additions.exact.before, &[], is_matched)).transpose()?;
-        let new =
-            new_op.map(|_| self.read(&after, &additions.exact.after, &additions.unchanged, |_| true)).transpose()?;
+        let old = old_op
+            .map(|_| self.read(&before, &additions.exact.before, &[], Room::of(message), is_matched))
+            .transpose()?;
+        let new = new_op
+            .map(|_| self.read(&after, &additions.exact.after, &additions.unchanged, Room::of(message), |_| true))
+            .transpose()?;
         old_op
             .zip(old)
             .into_iter()
@@ -100,6 +103,7 @@ impl Restorer {
         fields: &'a Fields<'_>,
         exact: &BTreeMap<String, String>,
         unchanged: &[String],
+        mut room: Room,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<Row<'a>, Malformed> {
         if fields.len() != self.forms.len() {
@@ -109,7 +113,7 @@ impl Restorer {
         for (index, ((name, datum), (column, (form, kind)))) in
             fields.iter().zip(self.table.columns.iter().zip(&self.forms)).enumerate()
         {
-            let cell = |cell: Option<_>| cell.map(Slot::Value).ok_or_else(|| misfit(column));
+            let mut cell = |cell| room.take(cell, column);
             slots.push(match exact.get(&column.name) {
                 _ if *name != column.name => return Err(FOREIGN.into()),
                 _ if !is_wanted(index) => Slot::Null,

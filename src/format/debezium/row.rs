@@ -9,6 +9,7 @@ use super::cell::Cell;
 use super::encoder::TABLE_FIELD;
 use super::glance::{Action, Glance};
 use super::headers::Additions;
+use super::read::MOST_SPELLED_BYTES;
 use super::{Form, Placeholder};
 use crate::change::{BatchBuilder, Column, Kind, Op, Version};
 use crate::format::datum::{Datum, Fields};
@@ -49,19 +50,17 @@ pub struct Row<'a>(pub(super) Vec<Slot<'a>>);
 impl Row<'_> {
     /// Gives the bytes that it takes.
     pub fn push(&self, op: Op, version: Version, batch: &mut BatchBuilder) -> usize {
-        let mut bytes = batch.row_floor();
         for (index, slot) in self.0.iter().enumerate() {
             match slot {
                 Slot::Null => batch.column(index).push_null(),
                 Slot::Unchanged => batch.push_unchanged(index),
                 Slot::Value(cell) => {
                     batch.column(index).push_bytes(cell.bytes()).expect("a cell fits its kind, and a batch is small");
-                    bytes += if matches!(cell, Cell::Varying(_)) { cell.bytes().len() } else { 0 };
                 }
             }
         }
         batch.end_row(op, version);
-        bytes
+        batch.growth()
     }
 
     pub fn into_owned(self) -> Row<'static> {
@@ -95,7 +94,30 @@ impl Row<'_> {
     }
 }
 
-pub(super) fn misfit(column: &Column) -> Malformed {
+/// The bytes that the rest of a row may take.
+pub(super) struct Room(usize);
+
+impl Room {
+    /// No form prints longer than this for each of its bytes, but for exponents and padding.
+    const GROWTH: usize = 32;
+    const LARGEST: usize = 1 << 30;
+
+    pub fn of(message: &Message) -> Self {
+        let sent: usize = [&message.key, &message.value].into_iter().flatten().map(Vec::len).sum();
+        Self((MOST_SPELLED_BYTES + sent * Self::GROWTH).min(Self::LARGEST))
+    }
+
+    pub fn take<'a>(&mut self, cell: Option<Cell<'a>>, column: &Column) -> Result<Slot<'a>, Malformed> {
+        let cell = cell.ok_or_else(|| misfit(column))?;
+        self.0 = self
+            .0
+            .checked_sub(cell.bytes().len())
+            .ok_or("its values spell out to more than logwake takes from a record of its size")?;
+        Ok(Slot::Value(cell))
+    }
+}
+
+fn misfit(column: &Column) -> Malformed {
     Malformed(format!("its value for column {} is not exactly a {}", column.name, column.declared))
 }
 
@@ -213,7 +235,7 @@ impl RowReader {
                 _ if glance.is_ours => index == 2 && additions.unchanged.iter().any(|unchanged| unchanged == name),
                 _ => self.placeholder.is(datum),
             };
-            rows[index] = self.row(fields, plan.as_deref(), exact, glance, is_hidden)?;
+            rows[index] = self.row(fields, plan.as_deref(), exact, glance, Room::of(message), is_hidden)?;
             if rows[index].is_none() {
                 return Ok(None);
             }
@@ -241,6 +263,7 @@ impl RowReader {
         plan: Option<&Plan>,
         exact: &BTreeMap<String, String>,
         glance: &Glance,
+        mut room: Room,
         is_hidden: impl Fn(&str, &Datum<'_>) -> bool,
     ) -> Result<Option<Row<'a>>, Malformed> {
         let mut slots = vec![Slot::Null; self.columns.len()];
@@ -270,13 +293,11 @@ impl RowReader {
             let repeated = text.filter(|text| is_comparable && !text.contains('$'));
             let repeated = repeated.map(|text| Cell::parse(text, &column.kind));
             slots[index] = match repeated {
-                Some(cell) => Slot::Value(cell.ok_or_else(|| misfit(column))?),
+                Some(cell) => room.take(cell, column)?,
                 None if is_hidden(name, datum) => Slot::Unchanged,
                 None if matches!(datum, Datum::Null) && text.is_none() => Slot::Null,
                 None if matches!(datum, Datum::Null) => return Err(misfit(column)),
-                None => Slot::Value(
-                    form.read(datum).and_then(|cell| cell.convert(kind, &column.kind)).ok_or_else(|| misfit(column))?,
-                ),
+                None => room.take(form.read(datum).and_then(|cell| cell.convert(kind, &column.kind)), column)?,
             };
         }
         Ok(Some(Row(slots)))

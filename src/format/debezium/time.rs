@@ -1,7 +1,5 @@
 //! Debezium's dates and times, which count from 1970 or are ISO text, and its stand-ins for the infinities.
 
-use std::fmt::Write;
-
 use chrono::{DateTime, Datelike, Timelike};
 
 use super::form::Unit;
@@ -14,6 +12,8 @@ const NEG_INFINITY: i64 = -9_223_372_036_832_400_000;
 /// Days since 1970 that no database's calendar goes past.
 const FIRST_DAY: i64 = -2_440_588;
 const LAST_DAY: i64 = 2_145_042_905;
+
+const TENS: [u32; 6] = [1, 10, 100, 1000, 10_000, 100_000];
 
 impl Unit {
     pub fn to_micros(self, count: i64) -> Option<i64> {
@@ -80,7 +80,23 @@ pub fn write_zoned(timestamp: i64, digits: u8) -> Option<String> {
     }
     let (year, month, day) = (time.year().unsigned_abs(), time.month(), time.day());
     let (hour, minute, second, micros) = (time.hour(), time.minute(), time.second(), time.nanosecond() / 1000);
-    let _ = write!(out, "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{micros:06}");
+    let parts = [
+        (year, 4, "-"),
+        (month, 2, "-"),
+        (day, 2, "T"),
+        (hour, 2, ":"),
+        (minute, 2, ":"),
+        (second, 2, "."),
+        (micros, 6, ""),
+    ];
+    // `write!` takes several times as long.
+    for (number, width, after) in parts {
+        let digits = number.max(1).ilog10() + 1;
+        out.extend(
+            (0..digits.max(width)).rev().map(|place| char::from(b'0' + (number / TENS[place as usize] % 10) as u8)),
+        );
+        out.push_str(after);
+    }
     let end = out.trim_end_matches('0').len().max(out.len() - 6 + usize::from(digits));
     out.truncate(out[..end].trim_end_matches('.').len());
     out.push('Z');

@@ -21,6 +21,9 @@ mod snapshot;
 mod stream;
 mod value;
 
+#[cfg(any(test, feature = "probes"))]
+pub use self::stream::probe;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;

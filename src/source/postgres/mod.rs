@@ -17,6 +17,9 @@ mod snapshot;
 mod state;
 mod stream;
 
+#[cfg(any(test, feature = "probes"))]
+pub use self::stream::probe;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 

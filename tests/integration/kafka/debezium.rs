@@ -163,10 +163,6 @@ impl Bank for WholeRows {
         let mut writer = self.0.writer()?;
         writer("COMMIT; SET binlog_row_image = 'FULL'").then_some(writer)
     }
-
-    fn restart(&self, is_crash: bool) {
-        self.0.restart(is_crash);
-    }
 }
 
 fn take_over<S: Bank + Clone>(

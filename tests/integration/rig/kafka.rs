@@ -18,7 +18,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::java::{Java, shared};
-use super::{free_port, wait_until};
+use super::{Environment, Proxy, free_port, wait_until};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
@@ -26,7 +26,7 @@ const SETTINGS: &str = r#"
 process.roles=broker,controller
 node.id=1
 controller.listener.names=CONTROLLER
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT
 log.dirs=data
 num.partitions=3
 offsets.topic.replication.factor=1
@@ -57,6 +57,9 @@ pub struct Kafka {
     pub port: u16,
     pub sasl_port: u16,
     pub tls_port: u16,
+    /// Leads to a listener that sends its clients there again.
+    pub proxy: Proxy,
+    environment: Environment,
     prefixes: AtomicU32,
     java: Java,
 }
@@ -76,7 +79,11 @@ impl Kafka {
     }
 
     pub fn start(settings: &str) -> Arc<Self> {
-        let ([port, sasl_port, tls_port, controller], java) = ([(); 4].map(|()| free_port()), Java::new());
+        Self::start_in(Environment::new(), settings)
+    }
+
+    pub fn start_in(environment: Environment, settings: &str) -> Arc<Self> {
+        let ([port, sasl_port, tls_port, controller, front, back], java) = ([(); 6].map(|()| free_port()), Java::new());
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "test authority");
@@ -91,14 +98,16 @@ impl Kafka {
         let listeners =
             format!("PLAINTEXT://127.0.0.1:{port},SASL_SSL://127.0.0.1:{sasl_port},SSL://127.0.0.1:{tls_port}");
         let own = format!(
-            "listeners={listeners},CONTROLLER://127.0.0.1:{controller}\nadvertised.listeners={listeners}\n\
+            "listeners={listeners},CONTROLLER://127.0.0.1:{controller},PROXIED://127.0.0.1:{back}\n\
+             advertised.listeners={listeners},PROXIED://127.0.0.1:{front}\n\
              controller.quorum.voters=1@127.0.0.1:{controller}"
         );
         java.write("server.properties", &format!("{SETTINGS}\n{own}\n{settings}\n"));
         let format = ["kafka.tools.StorageTool", "format", "-c", "server.properties", "-t", &format!("{port:A>21}A")];
         let formatted = java.command().args(format).args(["-S", "SCRAM-SHA-512=[name=app,password=hunter2]"]).status();
         assert!(formatted.unwrap().success(), "{}", java.log());
-        let kafka = Self { port, sasl_port, tls_port, prefixes: AtomicU32::new(0), java };
+        let proxy = Proxy::new(front, back);
+        let kafka = Self { port, sasl_port, tls_port, proxy, environment, prefixes: AtomicU32::new(0), java };
         kafka.boot();
         Arc::new(kafka)
     }
@@ -109,7 +118,10 @@ impl Kafka {
             std::net::TcpStream::connect(("127.0.0.1", self.port)).is_ok()
                 && metadata().is_ok_and(|all| !all.brokers().is_empty())
         };
-        self.java.start(self.java.command().args(["kafka.Kafka", "server.properties"]), is_ready);
+        self.java.start(
+            self.java.command().envs(self.environment.clone()).args(["kafka.Kafka", "server.properties"]),
+            is_ready,
+        );
     }
 
     pub fn kill(&self) {

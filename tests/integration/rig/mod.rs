@@ -3,23 +3,28 @@
 mod compare;
 mod compare_mysql;
 mod connect;
+mod disk;
 mod hubs;
 mod java;
 mod kafka;
 mod mysql;
 mod process;
+mod proxy;
 mod server;
 mod target;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use compare::first_difference;
 pub use connect::Connect;
+pub use disk::{Disk, Environment};
 pub use hubs::{Fate, Namespace};
 pub use java::{Registry, http};
 pub use kafka::{Consumed, Kafka};
 pub use mysql::{Flavor, MySqlDatabase, MySqlServer};
 pub use process::{Finished, Running, logwake, run};
+pub use proxy::{Picker, Proxy};
 pub use server::{Database, Server, free_port, tools};
 pub use target::{Kind, Target};
 

@@ -8,13 +8,13 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, Row, Value};
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, waitpid};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::server::free_port;
 use super::target::Rows;
-use super::{tools, wait_until};
+use super::{Environment, tools, wait_until};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -32,6 +32,8 @@ pub enum Flavor {
 pub struct MySqlServer {
     pub flavor: Flavor,
     pub port: u16,
+    /// Takes effect at the next start.
+    pub environment: Mutex<Environment>,
     settings: Mutex<Vec<String>>,
     process: Mutex<Option<Child>>,
     databases: AtomicU32,
@@ -41,26 +43,45 @@ pub struct MySqlServer {
 impl MySqlServer {
     /// With its log and GTIDs on, unless a setting says otherwise. Root has no password.
     pub fn start(flavor: Flavor, settings: &[&str]) -> Arc<Self> {
+        Self::copy(flavor, &template(flavor)).begin(settings)
+    }
+
+    /// Another server, from a snapshot of this one's disk.
+    pub fn duplicate(&self, settings: &[&str]) -> Arc<Self> {
+        let process = Pid::from_child(self.process.lock().unwrap().as_ref().unwrap());
+        kill_process(process, Signal::STOP).unwrap();
+        waitpid(Some(process), WaitOptions::UNTRACED).unwrap();
+        let server = Self::copy(self.flavor, &self.folder().join("data"));
+        kill_process(process, Signal::CONT).unwrap();
+        let _ = fs::remove_file(server.folder().join("data/auto.cnf"));
+        server.begin(settings)
+    }
+
+    fn copy(flavor: Flavor, data: &Path) -> Self {
         let server = Self {
             flavor,
             port: free_port(),
+            environment: Mutex::default(),
             settings: Mutex::default(),
             process: Mutex::new(None),
             databases: AtomicU32::new(0),
             folder: tempfile::Builder::new().prefix("mysql").tempdir().unwrap(),
         };
-        let copied = Command::new("cp").arg("-r").arg(template(flavor)).arg(server.folder().join("data")).status();
+        let copied = Command::new("cp").arg("-r").arg(data).arg(server.folder().join("data")).status();
         assert!(copied.unwrap().success());
-        let own: &[&str] = match flavor {
+        server
+    }
+
+    fn begin(self, settings: &[&str]) -> Arc<Self> {
+        let own: &[&str] = match self.flavor {
             Flavor::MySql => {
                 &["--mysqlx=0", "--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--performance-schema=0"]
             }
             Flavor::MariaDb => &["--character-set-server=utf8mb4", "--log-slave-updates", "--innodb-log-file-size=32M"],
         };
-        server
-            .configure(&[SMALL, LOGGING, UNSYNCED, own, &[&format!("--server-id={}", server.port)], settings].concat());
-        server.boot();
-        Arc::new(server)
+        self.configure(&[SMALL, LOGGING, UNSYNCED, own, &[&format!("--server-id={}", self.port)], settings].concat());
+        self.boot();
+        Arc::new(self)
     }
 
     pub fn folder(&self) -> &Path {
@@ -79,7 +100,7 @@ impl MySqlServer {
             command.arg(format!("--{option}={}", self.folder().join(name).display()));
         }
         command.args(["--bind-address=127.0.0.1", &format!("--port={}", self.port)]);
-        command.args(self.settings.lock().unwrap().iter());
+        command.args(self.settings.lock().unwrap().iter()).envs(self.environment.lock().unwrap().clone());
         let mut process = self.process.lock().unwrap();
         let process = process.insert(command.stderr(log).spawn().unwrap());
         wait_until("the server", || {

@@ -11,7 +11,7 @@ use postgres::{Client, NoTls, SimpleQueryMessage};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
-use super::wait_until;
+use super::{Environment, wait_until};
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -23,6 +23,8 @@ pub fn tools() -> PathBuf {
 pub struct Server {
     pub port: u16,
     pub version: u32,
+    /// Takes effect at the next start.
+    pub environment: Mutex<Environment>,
     process: Mutex<Option<Child>>,
     databases: AtomicU32,
     folder: TempDir,
@@ -68,6 +70,7 @@ impl Server {
         Self {
             port: free_port(),
             version: std::env::var("LOGWAKE_TEST_POSTGRES").map_or(18, |major| major.parse().unwrap()),
+            environment: Mutex::default(),
             process: Mutex::new(None),
             databases: AtomicU32::new(0),
             folder,
@@ -96,6 +99,7 @@ impl Server {
         let log = fs::File::options().create(true).append(true).open(self.folder().join("log")).unwrap();
         let mut command = self.program("postgres");
         command.args(["-D", "data", "-h", "127.0.0.1", "-p", &self.port.to_string(), "-k"]).arg(self.folder());
+        command.envs(self.environment.lock().unwrap().clone());
         let mut process = self.process.lock().unwrap();
         let process = process.insert(command.stderr(log).spawn().unwrap());
         wait_until("the server", || {

@@ -78,7 +78,13 @@ impl Target {
                 let sql = sql.replace("_logwake.", "").replace("public.", "").replace(" AS text)", " AS char)");
                 database.try_rows(&format!("SET sql_mode = 'ANSI_QUOTES,PIPES_AS_CONCAT', time_zone = '+00:00'; {sql}"))
             }
-            Self::DuckDb(_) => duckdb_rows(&mut self.open_duckdb(), &sql.replace("_logwake.", "main.")),
+            Self::DuckDb(folder) => {
+                // DuckDB's lock belongs to the process, so a thread that closed the file would end another's.
+                let turn = File::open(folder.path()).unwrap();
+                turn.lock().unwrap();
+                let mut connection = self.open_duckdb();
+                duckdb_rows(&mut connection, &sql.replace("_logwake.", "main."))
+            }
             Self::Sqlite(_) => sqlite_rows(self.path(), sql.replace("_logwake.", "").replace("public.", "")),
         }
     }
@@ -133,7 +139,7 @@ impl Target {
             .new_database_with_opts([(OptionDatabase::Other("path".into()), self.path().to_str().unwrap().into())])
         {
             Ok(database) => Some(database.new_connection().unwrap()),
-            Err(error) if error.message.contains("lock") => None,
+            Err(error) if error.message.contains("Could not set lock") => None,
             Err(error) => panic!("{error}"),
         }
     }

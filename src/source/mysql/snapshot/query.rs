@@ -129,8 +129,9 @@ impl TableQuery {
                 while bytes < BATCH_BYTES
                     && let Some(row) = result.next().await.map_err(classify)?
                 {
-                    bytes += self.push(&row, &mut batch, &mut scratch)?.max(batch.row_floor());
+                    self.push(&row, &mut batch, &mut scratch)?;
                     batch.end_row(Op::Read, version);
+                    bytes += batch.growth();
                 }
                 Ok(bytes)
             };
@@ -143,18 +144,15 @@ impl TableQuery {
         if batch.is_empty() { Ok(()) } else { drain.take(batch.finish()?).await }
     }
 
-    /// Gives the bytes of the row's cells.
-    pub fn push(&self, row: &Row, batch: &mut BatchBuilder, scratch: &mut String) -> Result<usize> {
-        let mut bytes = 0;
+    pub fn push(&self, row: &Row, batch: &mut BatchBuilder, scratch: &mut String) -> Result<()> {
         for (column, selector) in self.selectors.iter().enumerate() {
             let Some(cell) = cell(row, column) else {
                 batch.column(column).push_null();
                 continue;
             };
             selector.push(cell, batch.column(column), scratch).map_err(|_| unreadable(&self.schema, column))?;
-            bytes += cell.len();
         }
-        Ok(bytes)
+        Ok(())
     }
 }
 

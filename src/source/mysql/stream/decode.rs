@@ -64,7 +64,7 @@ impl Batches {
             let inflated = rows.is_compressed.then(|| rows.images.inflate()).transpose().map_err(|_| damaged())?;
             let (mut input, mut change) = (inflated.as_deref().map_or(rows.images, Input), Change::default());
             self.last = Version { generation, commit, ordinal: first_ordinal + (u64::from(label.number) << 32) };
-            let (mut left, mut row) = (input.0.len(), 0);
+            let mut row = 0;
             while route.next(&rows, &mut input, &mut change).map_err(|_| damaged())? {
                 self.last.ordinal += 1;
                 let batch = self.builders[route.table].get_or_insert_with(|| BatchBuilder::new(route.schema.clone()));
@@ -81,7 +81,7 @@ impl Batches {
                     route.push_old(&change, (Op::Delete, self.last), wants, batch, &mut self.scratch)?;
                     let query = TableQuery::new(&reading.catalog.tables[route.table], &reading.id);
                     if let Some(row) = reread(reading, route, &query, &change).await? {
-                        self.bytes += query.push(&row, batch, &mut self.scratch)?;
+                        query.push(&row, batch, &mut self.scratch)?;
                         batch.end_row(Op::Insert, self.last);
                     }
                 } else {
@@ -91,7 +91,7 @@ impl Batches {
                     batch.stamp(Stamp { place: commit >> 32 << 32 | u64::from(label.byte), row, ..stamp.clone() });
                     row += 1;
                 }
-                self.bytes += (std::mem::replace(&mut left, input.0.len()) - left).max(batch.row_floor());
+                self.bytes += batch.growth();
                 if self.bytes >= BATCH_BYTES {
                     self.send(reading).await?;
                 }

@@ -5,6 +5,8 @@
 
 mod assembler;
 mod decode;
+#[cfg(any(test, feature = "probes"))]
+pub mod probe;
 mod reach;
 mod route;
 mod spool;

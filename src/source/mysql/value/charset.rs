@@ -101,6 +101,30 @@ impl Charsets {
         Ok(Self { by_id: control.rows(&sql).await?.into_iter().filter_map(entry).collect(), loaded: HashMap::new() })
     }
 
+    /// With no server: the binary set, and for each other collation below 256 one that its number chooses.
+    #[cfg(any(test, feature = "probes"))]
+    pub fn invented() -> Self {
+        let singles = (0..=255).map(|byte: u8| byte.is_ascii().then_some(byte.into())).collect();
+        let sets = [
+            ("binary", Charset::Utf8),
+            ("utf8mb4", Charset::Utf8),
+            ("utf16", Charset::Utf16(big_endian)),
+            ("utf32", Charset::Utf32),
+            ("gb18030", Charset::Mapped { singles, longer: HashMap::new(), is_gb18030: true }),
+        ];
+        let name = |id| match id {
+            63 => "binary",
+            54 => "utf16",
+            60 => "utf32",
+            248 => "gb18030",
+            _ => "utf8mb4",
+        };
+        Self {
+            by_id: (0..256).map(|id| (id, (name(id).to_owned(), 4))).collect(),
+            loaded: sets.into_iter().map(|(name, set)| ((name.to_owned(), Role::Value), Arc::new(set))).collect(),
+        }
+    }
+
     pub fn name(&self, collation: u64) -> Option<&str> {
         Some(&self.by_id.get(&collation)?.0)
     }

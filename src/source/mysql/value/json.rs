@@ -10,9 +10,10 @@ use super::temporal::{self, Shown};
 use crate::change::BadValue;
 use crate::source::mysql::input::Input;
 
-/// The server's own limits, with room to spare.
+/// The server's own limit, with room to spare.
 const DEEPEST: usize = 200;
-const LONGEST: usize = 1 << 30;
+/// A control character prints as six bytes. Only members that overlap, as no server writes them, give more.
+const MOST_GROWTH: usize = 8;
 const LITERAL: u8 = 4;
 
 type Parsed<T> = Result<T, BadValue>;
@@ -29,7 +30,7 @@ enum Node<'a> {
 
 pub fn render(document: &[u8], differences: &[u8], out: &mut String) -> Parsed<()> {
     let mut root = Node::of(document);
-    let mut input = Input(differences);
+    let (mut input, mut room) = (Input(differences), document.len() + differences.len());
     while !input.0.is_empty() {
         let (operation, path) = (input.byte()?, text(input.string()?)?);
         let edit = match operation {
@@ -38,9 +39,10 @@ pub fn render(document: &[u8], differences: &[u8], out: &mut String) -> Parsed<(
             2 => Edit::Remove,
             _ => return Err(BadValue),
         };
-        root.edit(path.strip_prefix('$').ok_or(BadValue)?, edit, 0)?;
+        root.edit(path.strip_prefix('$').ok_or(BadValue)?, edit, 0, &mut room)?;
     }
-    root.render(out, 0)
+    let longest = out.len() + (document.len() + differences.len() + 1) * MOST_GROWTH;
+    root.render(out, 0, longest)
 }
 
 enum Edit<'a> {
@@ -55,8 +57,8 @@ impl<'a> Node<'a> {
         document.split_first().map_or(Self::Packed(LITERAL, &[0]), |(&kind, data)| Self::Packed(kind, data))
     }
 
-    fn render(&self, out: &mut String, depth: usize) -> Parsed<()> {
-        if depth > DEEPEST || out.len() > LONGEST {
+    fn render(&self, out: &mut String, depth: usize, longest: usize) -> Parsed<()> {
+        if depth > DEEPEST || out.len() > longest {
             return Err(BadValue);
         }
         let is_object = match *self {
@@ -72,7 +74,7 @@ impl<'a> Node<'a> {
                 quote(key, out);
                 out.push_str(": ");
             }
-            value.render(out, depth + 1)
+            value.render(out, depth + 1, longest)
         };
         match self {
             Self::Packed(kind, data) => unpack(*kind, data, |key, value| member(key, &value))?,
@@ -82,7 +84,8 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
-    fn edit(&mut self, path: &'a str, edit: Edit<'a>, depth: usize) -> Parsed<()> {
+    /// `room` is how many more members the bytes can have, unless they overlap.
+    fn edit(&mut self, path: &'a str, edit: Edit<'a>, depth: usize, room: &mut usize) -> Parsed<()> {
         if path.is_empty() {
             let Edit::Replace(value) = edit else { return Err(BadValue) };
             *self = value;
@@ -91,6 +94,7 @@ impl<'a> Node<'a> {
         if let Self::Packed(kind @ ..LITERAL, data) = *self {
             let mut members = Vec::new();
             unpack(kind, data, |key, value| {
+                *room = room.checked_sub(1).ok_or(BadValue)?;
                 members.push((key.into(), value));
                 Ok(())
             })?;
@@ -109,13 +113,13 @@ impl<'a> Node<'a> {
                 (members, place, "".into())
             }
             // What is not an array counts as an array of itself.
-            (node, Leg::Index(0) | Leg::FromLast(0)) => return node.edit(rest, edit, depth + 1),
+            (node, Leg::Index(0) | Leg::FromLast(0)) => return node.edit(rest, edit, depth + 1, room),
             _ => return Err(BadValue),
         };
         match (place, edit, rest) {
             (Ok(index), Edit::Remove, "") => drop(members.remove(index)),
             (Err(index), Edit::Insert(value), "") => members.insert(index, (key, value)),
-            (Ok(index), edit, _) => members[index].1.edit(rest, edit, depth + 1)?,
+            (Ok(index), edit, _) => members[index].1.edit(rest, edit, depth + 1, room)?,
             (Err(_), ..) => return Err(BadValue),
         }
         Ok(())
@@ -252,6 +256,18 @@ fn text(bytes: &[u8]) -> Parsed<&str> {
 mod tests {
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn members_that_overlap_are_refused_before_they_multiply() {
+        let mut array = vec![0, 0, 4, 0];
+        for _ in 0..40 {
+            let size = (array.len() as u16 + 10).to_le_bytes();
+            array = [&[2, 0, size[0], size[1], 2, 10, 0, 2, 10, 0], &array[..]].concat();
+        }
+        let mut out = String::new();
+        assert!(super::render(&[&[2], &array[..]].concat(), &[], &mut out).is_err());
+        assert!(out.len() < 4000);
+    }
 
     #[test]
     fn damaged_documents_and_differences_never_panic() {

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 pub use self::query::{RawPublication, json_row, json_rows};
 pub use self::table::{Refused, SourceTable, labels_of};
+#[cfg(any(test, feature = "probes"))]
+pub use self::types::built_in;
 use super::fingerprint::{Circumstances, Fingerprint};
 use super::state::State;
 use super::{Lsn, Server};

@@ -53,7 +53,7 @@ pub fn resolve(used: &TypeUse, types: &HashMap<u32, RawType>) -> (Kind, Declared
     }
 }
 
-fn built_in(name: &str, modifier: i32) -> Kind {
+pub fn built_in(name: &str, modifier: i32) -> Kind {
     match name {
         "bool" => Kind::Bool,
         "int2" => Kind::Int16,

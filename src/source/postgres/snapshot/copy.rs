@@ -63,7 +63,7 @@ impl TableCopy {
             let row = message.strip_prefix(HEADER).unwrap_or(&message);
             if row != TRAILER {
                 self.push(row, &mut batch)?;
-                bytes += row.len().max(batch.row_floor());
+                bytes += batch.growth();
             }
             if bytes >= BATCH_BYTES {
                 drain.take(batch.split()?).await?;

@@ -5,7 +5,10 @@
 //! with no commit point among them.
 
 mod feed;
+mod notices;
 mod pgoutput;
+#[cfg(any(test, feature = "probes"))]
+pub mod probe;
 mod reread;
 mod route;
 mod rows;
@@ -13,22 +16,21 @@ mod rows;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use hashbrown::HashMap;
-use postgres_protocol::message::backend;
 
 use self::feed::Feed;
+use self::notices::Notices;
 use self::pgoutput::{Message, Relation};
 use self::route::Route;
 use super::fingerprint::Fingerprint;
 use super::reader::Reading;
-use super::replication::{FRAME_HEADER, frame_length, malformed, reported};
+use super::replication::{FRAME_HEADER, frame_length, malformed};
 use super::{Lsn, preflight, slot};
 use crate::change::calendar::MICROS_1970_TO_2000;
 use crate::change::{BatchBuilder, Stamp, Version};
 use crate::error::{Error, Result};
 use crate::source::course::turns;
-use crate::source::plan::START_OVER;
 use crate::source::{Goal, Next};
 use crate::sql::{identifier, literal};
 
@@ -78,6 +80,7 @@ enum Rest {
 pub struct Stream {
     feed: Feed,
     unread: Bytes,
+    notices: Notices,
     slot: String,
     generation: u32,
     /// None for a relation that is no part of a chosen table.
@@ -123,6 +126,7 @@ impl Stream {
         Ok(Self {
             feed: started?,
             unread: Bytes::new(),
+            notices: Notices::default(),
             slot: log.slot.name.clone(),
             generation: log.generation,
             routes: HashMap::new(),
@@ -177,7 +181,7 @@ impl Stream {
                 rest = match frame[0] {
                     b'd' => match pgoutput::parse(&frame[FRAME_HEADER..]).map_err(|_| self.unreadable())? {
                         Message::Change { at, relation, change } => {
-                            match self.change(reading, at, relation, change, length).await? {
+                            match self.change(reading, at, relation, change).await? {
                                 Next::GoOn => None,
                                 Next::Resurvey => return Ok(Next::Resurvey),
                             }
@@ -191,7 +195,7 @@ impl Stream {
                         }
                         marker => self.mark(marker)?,
                     },
-                    _ => other_frame(frame).map(|()| None)?,
+                    _ => self.notices.take(frame).map(|()| None)?,
                 };
             }
             self.unread = frames.slice(offset..);
@@ -300,24 +304,5 @@ impl Stream {
 
     fn unreadable(&self) -> Error {
         malformed(format_args!("a message after {} is unknown or out of place", self.position.0))
-    }
-}
-
-/// Whatever is not data ends the stream, unless it is a harmless notice.
-fn other_frame(frame: &[u8]) -> Result<()> {
-    let error = match backend::Message::parse(&mut BytesMut::from(frame)).map_err(malformed)? {
-        Some(backend::Message::ErrorResponse(body)) => Some(reported(body.fields())),
-        // Postgres 18 only warns of a publication that it can't find, and then sends keepalives and no changes.
-        Some(backend::Message::NoticeResponse(body)) => {
-            Some(reported(body.fields())).filter(|notice| notice.cause.contains("55000"))
-        }
-        Some(backend::Message::ParameterStatus(_)) => None,
-        _ => Some(Error::passing("the source ended the stream")),
-    };
-    match error {
-        Some(error) if ["55000", "42704"].iter().any(|code| error.cause.contains(code)) => {
-            Err(error.with_remedy(START_OVER))
-        }
-        other => other.map_or(Ok(()), Err),
     }
 }

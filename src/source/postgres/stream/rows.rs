@@ -27,7 +27,6 @@ impl Stream {
         at: Lsn,
         relation: u32,
         mut change: Change<'_>,
-        bytes: usize,
     ) -> Result<Next> {
         let transaction = self.next_in_transaction()?;
         let Some(route) = self.routes.get(&relation).ok_or_else(|| self.unreadable())? else { return Ok(Next::GoOn) };
@@ -78,7 +77,6 @@ impl Stream {
             is_gone = reread.is_none();
             for (&column, text) in wanted.iter().zip(reread.iter().flatten()) {
                 row[route.place(column)] = text.as_ref().map_or(Cell::Null, |text| Cell::Text(text.as_bytes()));
-                self.batched_bytes += text.as_ref().map_or(0, String::len);
             }
             // Its deletion or its move is yet to come. Until then, the target keeps what cells it can.
             let demands = reading.ledger.outlet.shaper.demands(&table.schema.name);
@@ -99,7 +97,7 @@ impl Stream {
         if reading.ledger.outlet.wants == Wants::History {
             batch.stamp(transaction.stamp(at));
         }
-        self.batched_bytes += bytes.max(batch.row_floor());
+        self.batched_bytes += batch.growth();
         self.uncommitted_since.get_or_insert_with(Instant::now);
         if self.batched_bytes >= BATCH_BYTES {
             self.feed.gauges.is_behind.store(true, Relaxed);
