@@ -8,20 +8,23 @@ from collections import defaultdict
 from pathlib import Path
 
 import bench_kafka
+import bench_live
 import bench_mysql
 import bench_postgres
+import bench_scale
 from contest import PEER, Run
 
 SOURCES = {
     "postgres": (bench_postgres.play, list(bench_postgres.WORKLOADS), bench_postgres.TARGETS),
     "mysql": (bench_mysql.play, list(bench_mysql.WORKLOADS), bench_mysql.TARGETS),
     "kafka": (bench_kafka.play, bench_kafka.WORKLOADS, bench_kafka.TARGETS),
+    "scale": (bench_scale.play, list(bench_scale.WORKLOADS), bench_scale.TARGETS),
 }
 
 
 def report(rounds: dict[tuple[str, int], list[dict[str, Run]]]) -> None:
-    print("| workload | into | thousand rows/s | peer's | ratio | range | CPU s | peak MB |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("| workload | into | thousand rows/s | peer's | ratio | range | CPU s | peer's | peak MB | start s |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for (workload, rows), results in rounds.items():
         for target in sorted(set(results[0]) - {PEER}):
             runs = [result[target] for result in results]
@@ -29,19 +32,33 @@ def report(rounds: dict[tuple[str, int], list[dict[str, Run]]]) -> None:
             ratios = [peer.seconds / run.seconds for peer, run in zip(peers, runs, strict=False)]
             cells = [workload, target, rate(rows, runs), rate(rows, peers)]
             cells += [f"{statistics.median(ratios):.2f}", f"{min(ratios):.2f}-{max(ratios):.2f}"] if peers else ["", ""]
-            cells.append(f"{statistics.median(run.cpu_seconds or 0 for run in runs):.1f}")
+            cells += [cpu(runs), cpu(peers)]
             cells.append(f"{max(run.peak_mb or 0 for run in runs):.0f}")
+            cells.append(median([run.start_seconds for run in runs]))
             print(f"| {' | '.join(cells)} |")
 
 
 def rate(rows: int, runs: list[Run]) -> str:
-    return f"{rows / 1000 / statistics.median(run.seconds for run in runs):.0f}" if runs else ""
+    thousands = rows / 1000 / statistics.median(run.seconds for run in runs) if runs else None
+    return "" if thousands is None else f"{thousands:.0f}" if thousands >= 10 else f"{thousands:.2g}"
+
+
+def cpu(runs: list[Run]) -> str:
+    """Blank for a peer that works inside a server."""
+    return median([run.cpu_seconds for run in runs])
+
+
+def median(figures: list[float | None]) -> str:
+    known = [figure for figure in figures if figure is not None]
+    return f"{statistics.median(known):.1f}" if known else ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--sources", nargs="+", choices=list(SOURCES), default=list(SOURCES))
-    workloads, targets = list(bench_postgres.WORKLOADS), [*bench_postgres.TARGETS, "mysql", "kafka"]
+    groups = [*SOURCES, *bench_live.MEASURES]
+    parser.add_argument("--sources", nargs="+", choices=groups, default=groups)
+    workloads = sorted({workload for _, workloads, _ in SOURCES.values() for workload in workloads})
+    targets = sorted({target for _, _, targets in SOURCES.values() for target in targets})
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--targets", nargs="+", choices=targets, default=targets)
     parser.add_argument("--rounds", type=int, default=3)
@@ -49,7 +66,7 @@ def main() -> None:
     options = parser.parse_args()
     rounds: dict[tuple[str, int], list[dict[str, Run]]] = defaultdict(list)
     try:
-        for source in options.sources:
+        for source in [group for group in options.sources if group in SOURCES]:
             play, workloads, targets = SOURCES[source]
             targets = [target for target in targets if target in options.targets]
             for workload in [workload for workload in workloads if workload in options.workloads and targets]:
@@ -61,6 +78,9 @@ def main() -> None:
                             rounds[f"{source} {name}", rows].append(result)
     finally:
         report(rounds)
+    for measure in [group for group in options.sources if group in bench_live.MEASURES]:
+        print()
+        bench_live.MEASURES[measure](options.rounds)
 
 
 if __name__ == "__main__":

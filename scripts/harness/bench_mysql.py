@@ -1,7 +1,5 @@
 """The workloads from MySQL, beside a replica."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +7,7 @@ from pathlib import Path
 
 from bench_postgres import SETTINGS as POSTGRES_SETTINGS
 from contest import PEER, Results, Run, in_turn, logwake, verify
+from equality import orders_digest
 from servers import ROOT, Database, MySqlDatabase, mysql, postgres
 
 # No commit is synced, which helps the replica most: it commits each source transaction.
@@ -26,20 +25,19 @@ TARGET_SETTINGS = ["server-id=2", "skip-log-bin", "local-infile", "sync-relay-lo
 ORDERS = ROOT / "benches" / "workloads" / "orders.mysql.sql"
 TARGETS = ["mysql", "postgres", "duckdb"]
 
-# Each engine prints a row alike, and sums the first 32 bits of that text's MD5.
-ROW = "concat_ws('|', id, customer_id, token, status, total, weight, gift, {}, ships_on, email, attributes, note)"
-DIGESTS = {
-    "mysql": ("date_format(placed_at, '%Y%m%d%H%i%s%f')", "CAST(conv(left(md5({}), 8), 16, 10) AS unsigned)"),
-    "postgres": ("to_char(placed_at, 'YYYYMMDDHH24MISSUS')", "('x' || left(md5({}), 8))::bit(32)::bigint"),
-    "duckdb": ("strftime(placed_at, '%Y%m%d%H%M%S%f')", "('0x' || left(md5({}), 8))::bigint"),
-}
-ASK_DUCKDB = "import duckdb, sys; print(duckdb.connect(sys.argv[1], read_only=True).sql(sys.argv[2]).fetchall()[0][0])"
 
-
-def digest_query(engine: str, table: str) -> str:
-    timestamp, number = DIGESTS[engine]
-    row = ROW.format(timestamp).replace("weight", "CAST(weight AS decimal(12,3))")
-    return f"SELECT concat(count(*), ' rows, digest ', coalesce(sum({number.format(row)}), 0)) FROM {table}"
+def settle(server: MySqlDatabase) -> None:
+    """Leaves it writing no pages, and purging nothing, for what came before."""
+    busy = (
+        "SELECT sum(count) FROM information_schema.innodb_metrics "
+        "WHERE name IN ('buffer_pool_pages_dirty', 'trx_rseg_history_len')"
+    )
+    server.run("SET GLOBAL innodb_max_dirty_pages_pct_lwm = 0, GLOBAL innodb_max_dirty_pages_pct = 0")
+    for _ in range(600):
+        if int(server.run(busy)) < 300:
+            break
+        time.sleep(0.1)
+    server.run("SET GLOBAL innodb_max_dirty_pages_pct = DEFAULT")
 
 
 class Bench:
@@ -65,29 +63,14 @@ class Bench:
         return in_turn(contenders | ({PEER: peer} if peer else {}), self.turn, self.settle, self.digest)
 
     def settle(self) -> None:
-        """Leaves no server writing pages or purging for what came before."""
         self.postgres.run("CHECKPOINT")
-        busy = (
-            "SELECT sum(count) FROM information_schema.innodb_metrics "
-            "WHERE name IN ('buffer_pool_pages_dirty', 'trx_rseg_history_len')"
-        )
-        for server in (self.source, self.peer):
-            server.run("SET GLOBAL innodb_max_dirty_pages_pct_lwm = 0, GLOBAL innodb_max_dirty_pages_pct = 0")
-            for _ in range(600):
-                if int(server.run(busy)) < 300:
-                    break
-                time.sleep(0.1)
-            server.run("SET GLOBAL innodb_max_dirty_pages_pct = DEFAULT")
+        settle(self.source)
+        settle(self.peer)
 
     def digest(self, name: str) -> str:
-        if name == "postgres":
-            return self.postgres.run(digest_query(name, "shop.orders"))
-        if name == "duckdb":
-            command = [sys.executable, "-c", ASK_DUCKDB, str(self.file), digest_query(name, "shop.orders")]
-            # A long query prints its progress first.
-            return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
-        server = self.source if name == "source" else self.peer
-        return server.run(digest_query("mysql", "copy.orders" if name == "mysql" else "shop.orders"))
+        ends: dict[str, Database | MySqlDatabase] = {"source": self.source, "postgres": self.postgres}
+        end = self.urls[name] if name == "duckdb" else ends.get(name, self.peer)
+        return orders_digest(end, "copy.orders" if name == "mysql" else "shop.orders")
 
     def replica(self) -> Run:
         executed = self.source.run("SELECT @@gtid_executed")

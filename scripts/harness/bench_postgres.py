@@ -26,6 +26,8 @@ class Bench:
         self.source = servers[0].create("source")
         self.databases = {name: servers[1].create(f"to_{name}") for name in (PEER, "postgres")}
         self.urls = {name: f"{name}:{folder / f'copy.{name}'}" for name in targets}
+        self.source_url = self.source.url
+        self.flags: list[str] = []
         if "postgres" in targets:
             self.urls["postgres"] = self.databases["postgres"].url
 
@@ -36,11 +38,11 @@ class Bench:
     def compare(self, tables: list[str], peer: Callable[[], Run] | None) -> dict[str, Run]:
         def digests(name: str) -> str:
             if database := {**self.databases, "source": self.source}.get(name):
-                return "; ".join(digest(database, table) for table in tables)
-            return "; ".join(file_digest(self.source, self.urls[name], table) for table in tables)
+                return digest(database, *tables)
+            return file_digest(self.source, self.urls[name], *tables)
 
         contenders: dict[str, Callable[[], Run]] = {
-            name: partial(logwake, self.source.url, url) for name, url in self.urls.items()
+            name: partial(logwake, self.source_url, url, *self.flags) for name, url in self.urls.items()
         }
         return in_turn(contenders | ({PEER: peer} if peer else {}), self.turn, self.settle, digests)
 
@@ -64,9 +66,17 @@ class Bench:
         self.source.run(f"CREATE PUBLICATION peer FOR TABLE {', '.join(tables)}")
         self.databases[PEER].run(
             "SET client_min_messages = warning",
-            f"CREATE SUBSCRIPTION peer CONNECTION '{self.source.url}' PUBLICATION peer "
+            f"CREATE SUBSCRIPTION peer CONNECTION '{self.source_url}' PUBLICATION peer "
             "WITH (copy_data = false, enabled = false, binary = true)",
         )
+
+    def bare_decoding(self) -> Run:
+        """The server decodes the subscription's backlog, and sends it nowhere."""
+        options = "'proto_version', '1', 'publication_names', 'peer', 'binary', 'true'"
+        self.settle()
+        started = time.monotonic()
+        self.source.run(f"SELECT count(*) FROM pg_logical_slot_peek_binary_changes('peer', NULL, NULL, {options})")
+        return Run(time.monotonic() - started)
 
     def subscription(self, last_row: str) -> Run:
         """The clock starts once the worker has, and stops when the backlog's last row is visible."""
@@ -96,8 +106,14 @@ def orders(bench: Bench, rows: int) -> Results:
     bench.subscribe(tables)
     bench.source.run("SET synchronous_commit = off", f"CALL churn({rows}, {transactions})")
     last_row = f"SELECT FROM orders WHERE id = {rows + transactions * 50}"
+    decoding = bench.bare_decoding()
     churn = bench.compare(tables, partial(bench.subscription, last_row))
-    return {("snapshot", rows): snapshot, ("verify", rows): verified, ("churn", rows): churn}
+    return {
+        ("snapshot", rows): snapshot,
+        ("verify", rows): verified,
+        ("churn", rows): churn,
+        ("churn, beside bare decoding", rows): churn | {PEER: decoding},
+    }
 
 
 def pgbench(bench: Bench, rows: int) -> Results:

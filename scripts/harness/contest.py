@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryFile
 
 from servers import LOGWAKE
 
@@ -19,6 +22,8 @@ class Run:
     peak_mb: float | None = None
     # What it is set beside, where the contenders have no peer in common.
     own_peer: "Run | None" = None
+    # What a run with nothing to do takes.
+    start_seconds: float | None = None
 
 
 # For each workload and its count of rows, each contender's run.
@@ -55,12 +60,31 @@ def logwake(source: str, target: str, *flags: str) -> Run:
     return timed("run", "--once", source, target, *flags)
 
 
-def timed(*arguments: str) -> Run:
+@contextmanager
+def running(source: str, target: str, *flags: str) -> Iterator[int]:
+    """Gives the process id of a pipeline that streams."""
+    with TemporaryFile("w+") as log, subprocess.Popen([LOGWAKE, "run", source, target, *flags], stderr=log) as process:
+        try:
+            while b"streaming from" not in (said := os.pread(log.fileno(), 1 << 20, 0)):
+                if process.poll() is not None:
+                    sys.exit(f"logwake failed:\n{said.decode()}")
+                time.sleep(0.05)
+            yield process.pid
+        finally:
+            process.terminate()
+
+
+def cpu_seconds(process: int) -> float:
+    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def timed(*arguments: str, program: str = LOGWAKE) -> Run:
     started = time.monotonic()
-    process = subprocess.Popen([LOGWAKE, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    process = subprocess.Popen([program, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     log = process.stdout.read() if process.stdout else ""
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
-        sys.exit(f"logwake failed:\n{log}")
+        sys.exit(f"{Path(program).name} failed:\n{log}")
     peak_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     return Run(time.monotonic() - started, usage.ru_utime + usage.ru_stime, peak_mb)

@@ -1,27 +1,61 @@
-"""Compares a table with its copy. A file's rows are loaded back into Postgres, which digests both sides."""
+"""Digests a table and its copies, with none of logwake's code."""
 
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from servers import Database
+from servers import Database, MySqlDatabase
 
 DIGEST = "SELECT count(*) || ' rows, digest ' || to_hex((coalesce(abs(sum(h)), 0) % 9223372036854775783)::int8) "
 DIGEST += "FROM (SELECT hashtextextended(t::text, 0) AS h FROM {table} t) AS hashed"
 
 
-def digest(database: Database, table: str) -> str:
-    return database.run(DIGEST.format(table=table))
+# Each engine prints an order alike, and sums the first 32 bits of that text's MD5.
+# Debezium takes the spaces out of the JSON in MySQL's log.
+ORDER = (
+    "concat_ws('|', id, customer_id, token, status, total, CAST(weight AS decimal(12,3)), "
+    "CAST(CAST(gift AS {integer}) AS char), {time}, ships_on, email, "
+    "replace(concat(attributes, ''), ' ', ''), note)"
+)
+ENGINES = {
+    "mysql": ("signed", "date_format(placed_at, '%Y%m%d%H%i%s%f')", "CAST(conv(left(md5({}), 8), 16, 10) AS unsigned)"),
+    "postgres": ("int", "to_char(placed_at, 'YYYYMMDDHH24MISSUS')", "('x' || left(md5({}), 8))::bit(32)::bigint"),
+    "duckdb": ("int", "strftime(placed_at::timestamp, '%Y%m%d%H%M%S%f')", "('0x' || left(md5({}), 8))::bigint"),
+}
+ASK_DUCKDB = "import duckdb, sys; print(duckdb.connect(sys.argv[1], read_only=True).sql(sys.argv[2]).fetchall()[0][0])"
 
 
-def file_digest(source: Database, url: str, table: str) -> str:
+def orders_digest(end: Database | MySqlDatabase | str, table: str) -> str:
+    """Is the same in every engine. Text is a DuckDB file's URL."""
+    engine = "duckdb" if isinstance(end, str) else "postgres" if isinstance(end, Database) else "mysql"
+    integer, time, number = ENGINES[engine]
+    total = f"coalesce(sum({number.format(ORDER.format(integer=integer, time=time))}), 0)"
+    query = f"SELECT concat(count(*), ' rows, digest ', {total}) FROM {table}"
+    if isinstance(end, str):
+        command = [sys.executable, "-c", ASK_DUCKDB, end.removeprefix("duckdb:"), f"SET TimeZone = 'UTC'; {query}"]
+        # A long query prints its progress first.
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+    return end.run(query)
+
+
+def digest(database: Database, *tables: str) -> str:
+    return database.run(*(DIGEST.format(table=table) for table in tables))
+
+
+def file_digest(source: Database, url: str, *tables: str) -> str:
+    """Their rows are loaded back into Postgres."""
     with tempfile.TemporaryDirectory() as folder:
-        csv = Path(folder, "rows.csv")
         # In a process of its own, since this one's memory would count in the peak of each that it starts.
-        subprocess.run([sys.executable, Path(__file__).with_name("export.py"), url, table, csv], check=True)
-        return source.run(
-            f"CREATE TEMPORARY TABLE copied (LIKE {table})",
-            f"\\copy copied FROM '{csv}' (FORMAT csv)",
-            DIGEST.format(table="copied"),
-        )
+        subprocess.run([sys.executable, Path(__file__).with_name("export.py"), url, folder, *tables], check=True)
+        steps = [
+            step
+            for table in tables
+            for step in (
+                f"CREATE TEMPORARY TABLE copied (LIKE {table})",
+                f"\\copy copied FROM '{folder}/{table}' (FORMAT csv)",
+                DIGEST.format(table="copied"),
+                "DROP TABLE copied",
+            )
+        ]
+        return source.run(*steps)

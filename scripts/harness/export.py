@@ -1,6 +1,6 @@
-"""Writes a table of a DuckDB or SQLite file as CSV, in which NULL is empty and empty text is quoted.
+"""Writes tables of a DuckDB or SQLite file as CSV, in which NULL is empty and empty text is quoted.
 
-Usage: export.py URL TABLE FILE
+Usage: export.py URL FOLDER TABLE...
 """
 
 import sqlite3
@@ -14,14 +14,17 @@ def field(value: object) -> str:
 
 
 def main() -> None:
-    url, table, csv = sys.argv[1:]
+    url, folder, *tables = sys.argv[1:]
     scheme, path = url.split(":", 1)
     if scheme == "duckdb":
-        duckdb.connect(path, read_only=True).table(f"public.{table}").write_csv(csv, header=False)
+        database = duckdb.connect(path, read_only=True)
+        for table in tables:
+            database.table(f"public.{table}").write_csv(f"{folder}/{table}", header=False)
         return
-    with open(csv, "w", encoding="utf-8", newline="") as out:
-        rows = sqlite3.connect(path).execute(f"SELECT * FROM {table}")
-        out.writelines(",".join(map(field, row)) + "\n" for row in rows)
+    for table in tables:
+        with open(f"{folder}/{table}", "w", encoding="utf-8", newline="") as out:
+            rows = sqlite3.connect(path).execute(f"SELECT * FROM {table}")
+            out.writelines(",".join(map(field, row)) + "\n" for row in rows)
 
 
 if __name__ == "__main__":

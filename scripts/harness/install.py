@@ -1,6 +1,6 @@
 """Installs Postgres and MySQL from conda-forge, MariaDB from Debian, libduckdb from npm, and Kafka from Maven Central.
 
-Usage: install.py FOLDER [postgres-VERSION | mysql-VERSION | mariadb | kafka]...
+Usage: install.py FOLDER [postgres-VERSION | mysql-VERSION | mariadb | kafka | peers]...
 """
 
 import asyncio
@@ -20,6 +20,7 @@ DUCKDB_VERSION = "2.0.0-r.1"
 # The server, and those of its libraries that a plain system lacks.
 MARIADB_PACKAGES = "^(mariadb-server-core|liburing2|libnuma1|libaio1(t64)?)$"
 POM = Path(__file__).resolve().parents[2] / "tests" / "servers" / "pom.xml"
+PEERS_POM = POM.parents[2] / "benches" / "pom.xml"
 REGISTRY = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
 OLDEST_JAVA = 17
 
@@ -95,6 +96,30 @@ def mariadb(prefix: Path) -> None:
     finished.touch()
 
 
+def maven(prefix: Path, pom: Path, goal: str, option: str, folder: str) -> str:
+    """Gives the Java that it ran with."""
+    java, program, environment = shutil.which("java"), shutil.which("mvn"), dict(os.environ)
+    version = (
+        re.search(r"\d+", subprocess.run([java, "--version"], capture_output=True, text=True).stdout) if java else None
+    )
+    if java is None or program is None or version is None or int(version[0]) < OLDEST_JAVA:
+        home = conda_environment(prefix.with_name("java"), f"openjdk {OLDEST_JAVA}.*", "maven")
+        java, program, environment["JAVA_HOME"] = str(home / "bin/java"), str(home / "bin/mvn"), str(home / "lib/jvm")
+    options = [f"-D{option}", f"-DoutputDirectory={prefix / folder}", f"-DmarkersDirectory={prefix / 'markers'}"]
+    subprocess.run([program, "-B", "-q", "-f", pom, f"dependency:{goal}", *options], env=environment, check=True)
+    return java
+
+
+def peers(prefix: Path) -> None:
+    """What only the benchmark needs: kcat, and an Avro converter."""
+    conda_environment(prefix.with_name("kcat"), "kafkacat")
+    finished = prefix / ".finished"
+    if not finished.exists() or finished.read_text() != PEERS_POM.read_text():
+        shutil.rmtree(prefix, ignore_errors=True)
+        maven(prefix, PEERS_POM, "copy-dependencies", "includeScope=runtime", "jars")
+        finished.write_text(PEERS_POM.read_text())
+
+
 def kafka(prefix: Path) -> None:
     """Kafka, Kafka Connect with Debezium, a schema registry, and a link to the Java that runs them."""
     finished = prefix / ".finished"
@@ -102,19 +127,8 @@ def kafka(prefix: Path) -> None:
         return
     print(f"Installing Kafka into {prefix}")
     shutil.rmtree(prefix, ignore_errors=True)
-    java, maven, environment = shutil.which("java"), shutil.which("mvn"), dict(os.environ)
-    version = (
-        re.search(r"\d+", subprocess.run([java, "--version"], capture_output=True, text=True).stdout) if java else None
-    )
-    if java is None or maven is None or version is None or int(version[0]) < OLDEST_JAVA:
-        home = conda_environment(prefix.with_name("java"), f"openjdk {OLDEST_JAVA}.*", "maven")
-        java, maven, environment["JAVA_HOME"] = str(home / "bin/java"), str(home / "bin/mvn"), str(home / "lib/jvm")
-    for goal, option, folder in [
-        ("copy-dependencies", "includeScope=runtime", "jars"),
-        ("copy", f"artifact={REGISTRY}", ""),
-    ]:
-        options = [f"-D{option}", f"-DoutputDirectory={prefix / folder}", f"-DmarkersDirectory={prefix / 'markers'}"]
-        subprocess.run([maven, "-B", "-q", "-f", POM, f"dependency:{goal}", *options], env=environment, check=True)
+    maven(prefix, POM, "copy-dependencies", "includeScope=runtime", "jars")
+    java = maven(prefix, POM, "copy", f"artifact={REGISTRY}", "")
     archive = next(prefix.glob("*.tar.gz"))
     (prefix / "registry").mkdir()
     subprocess.run(["tar", "-xzf", archive, "-C", prefix / "registry"], check=True)
@@ -136,6 +150,8 @@ def main() -> None:
                 mariadb(tools / server)
             case ["kafka"]:
                 kafka(tools / server)
+            case ["peers"]:
+                peers(tools / server)
             case _:
                 sys.exit(f"Can't install {server}")
     duckdb_library(tools)

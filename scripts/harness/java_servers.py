@@ -1,4 +1,4 @@
-"""A throwaway Kafka broker and Kafka Connect worker on loopback."""
+"""A throwaway Kafka broker, schema registry and Kafka Connect worker on loopback."""
 
 import json
 import os
@@ -14,19 +14,19 @@ from pathlib import Path
 from servers import free_port
 
 KAFKA = Path(os.environ["LOGWAKE_TOOLS"], "kafka")
-JAVA = [str(KAFKA / "java"), "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-cp", f"{KAFKA}/jars/*"]
+JAVA = [str(KAFKA / "java"), "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-cp", f"{KAFKA}/jars/*:{KAFKA}/../peers/jars/*"]
 JAVA += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Duser.timezone=UTC"]
 
 
 @contextmanager
-def java(main: str, port: int, settings: dict[str, object], first: tuple[str, ...] = ()) -> Iterator[None]:
-    """Runs in a folder of its own, in which `first` runs before it. Its settings are in `properties` there."""
+def java(main: list[str], port: int, settings: dict[str, object], first: tuple[str, ...] = ()) -> Iterator[int]:
+    """Gives its process id. Runs in a folder of its own, after `first`, with its settings in `properties` there."""
     with tempfile.TemporaryDirectory(prefix="logwake-java.") as folder, Path(folder, "log").open("w") as log:
         Path(folder, "properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         if first:
             subprocess.run([*JAVA, *first], cwd=folder, stdout=log, stderr=log, check=True)
         server = subprocess.Popen(
-            [*JAVA, main, "properties"], cwd=folder, stdout=log, stderr=log, start_new_session=True
+            [*JAVA, *main, "properties"], cwd=folder, stdout=log, stderr=log, start_new_session=True
         )
         try:
             while True:
@@ -36,7 +36,7 @@ def java(main: str, port: int, settings: dict[str, object], first: tuple[str, ..
                 if server.poll() is not None:
                     raise RuntimeError(f"{main} did not start:\n{Path(log.name).read_text()}")
                 time.sleep(0.1)
-            yield
+            yield server.pid
         finally:
             server.kill()
             server.wait()
@@ -58,20 +58,31 @@ def kafka() -> Iterator[str]:
         "transaction.state.log.replication.factor": 1,
         "transaction.state.log.min.isr": 1,
     }
-    with java("kafka.Kafka", port, settings, ("kafka.tools.StorageTool", "format", "-c", "properties", "-t", "bench")):
+    with java(
+        ["kafka.Kafka"], port, settings, ("kafka.tools.StorageTool", "format", "-c", "properties", "-t", "bench")
+    ):
         yield f"127.0.0.1:{port}"
 
 
 @contextmanager
-def connect(broker: str, settings: dict[str, object]) -> Iterator[str]:
-    """Gives the URL of its connectors."""
+def registry() -> Iterator[str]:
+    """Gives the URL under which its APIs are."""
+    port = free_port()
+    options = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}", "-Dregistry.enable.sentry=false"]
+    with java([*options, "-jar", str(KAFKA / "registry" / "runner.jar")], port, {}):
+        yield f"http://127.0.0.1:{port}/apis"
+
+
+@contextmanager
+def connect(broker: str, settings: dict[str, object]) -> Iterator[tuple[str, int]]:
+    """Gives the URL of its connectors, and its process id."""
     port = free_port()
     own = {"bootstrap.servers": broker, "listeners": f"http://127.0.0.1:{port}", "plugin.discovery": "service_load"}
     with java(
-        "org.apache.kafka.connect.cli.ConnectStandalone",
+        ["org.apache.kafka.connect.cli.ConnectStandalone"],
         port,
         {**own, "offset.storage.file.filename": "offsets", **settings},
-    ):
+    ) as process:
         url = f"http://127.0.0.1:{port}/connectors"
         for _ in range(600):
             try:
@@ -79,7 +90,7 @@ def connect(broker: str, settings: dict[str, object]) -> Iterator[str]:
                 break
             except OSError:
                 time.sleep(0.1)
-        yield url
+        yield url, process
 
 
 def request(method: str, url: str, body: object = None) -> None:
