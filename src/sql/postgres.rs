@@ -23,7 +23,7 @@ pub static POSTGRES: Dialect = Dialect {
     capacity: |_| u64::MAX,
     respells: |column, origin| column.declared.is_jsonb() && (column.is_chosen || matches!(origin, Declared::MySql(_))),
     limit,
-    cast: |column, cell| format!("CAST({cell} AS {})", column.sql_type),
+    cast,
     key_index: KeyIndex::AfterLoading,
     key_clause: Layout::primary_key,
     table_options: "",
@@ -37,6 +37,25 @@ pub static POSTGRES: Dialect = Dialect {
     insert_suffix: " OVERRIDING SYSTEM VALUE",
     clear: "TRUNCATE",
 };
+
+/// A cast to a length would cut a longer text short, where storing it is refused.
+fn cast(column: &TargetColumn, cell: &str) -> String {
+    format!("CAST({cell} AS {})", unbounded(column).unwrap_or(&column.sql_type))
+}
+
+/// For text with a length, under any domains: the type without either.
+fn unbounded(column: &TargetColumn) -> Option<&'static str> {
+    let sql_type = if column.is_widened { column.sql_type.clone() } else { type_sql(column.declared.base()) };
+    let (name, length) = sql_type.split_once('(')?;
+    match (name, length.ends_with("[]")) {
+        ("character varying", false) => Some("character varying"),
+        ("character varying", true) if !matches!(column.declared, Declared::Domain { .. }) => {
+            Some("character varying[]")
+        }
+        ("character", false) => Some("bpchar"),
+        _ => None,
+    }
+}
 
 fn land(column: &mut TargetColumn) {
     if column.kind == Kind::Duration {
@@ -113,6 +132,11 @@ fn widens(sql_type: &str, column: &TargetColumn) -> bool {
 
 /// Text, because some types have no equality and others have a loose one. It also lets the join hash.
 fn same_row(cells: &[(&TargetColumn, String, String)]) -> String {
-    let (left, right) = (list(cells.iter().map(|cell| &cell.1)), list(cells.iter().map(|cell| &cell.2)));
+    // Only the stored one is padded to the target's length.
+    let unpadded = |column, cell: &String| {
+        if unbounded(column) == Some("bpchar") { format!("CAST({cell} AS text)") } else { cell.clone() }
+    };
+    let left = list(cells.iter().map(|(column, left, _)| unpadded(column, left)));
+    let right = list(cells.iter().map(|(column, _, right)| unpadded(column, right)));
     format!("CAST(ROW({left}) AS text) = CAST(ROW({right}) AS text)")
 }

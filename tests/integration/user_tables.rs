@@ -1,6 +1,6 @@
 //! Tables that the user made at the target.
 
-use crate::rig::{Kind, Rig, for_every_target};
+use crate::rig::{Kind, Rig, Server, Target, for_every_target};
 
 for_every_target!(
     unique_indexes_wider_types_and_own_columns_survive_any_batch,
@@ -77,6 +77,56 @@ fn a_row_that_the_target_refuses_stops_the_pipeline_and_is_not_lost(kind: Kind) 
     assert!(finished.stderr.to_lowercase().contains("check constraint"), "{}", finished.stderr);
     assert_eq!(rig.target.text("SELECT CAST(count(*) AS text) FROM public.t"), "0");
     rig.target.run("DROP TABLE public.t; CREATE TABLE public.t (id int, v int)");
+    rig.sync(&[]);
+}
+
+#[test]
+fn a_refusal_names_its_own_table_and_not_one_that_was_written_after_it() {
+    let rig = Rig::new(Kind::Postgres, "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)");
+    rig.sync(&[]);
+    rig.target.run("ALTER TABLE a ADD CHECK (id < 9)");
+    for rows in [1, 100_000] {
+        rig.source.run(&format!(
+            "DELETE FROM a; INSERT INTO a VALUES (9); DELETE FROM b; INSERT INTO b SELECT generate_series(1, {rows})"
+        ));
+        rig.once(&[]).expect(1, &["table public.a", "target.types.public.a.COLUMN"]).lacks("table public.b");
+        assert_eq!(rig.target.text("SELECT CAST(count(*) AS text) FROM b"), "0");
+    }
+}
+
+#[test]
+fn text_that_is_too_long_in_the_targets_encoding_is_refused_and_not_cut() {
+    let server = Server::start(&[]);
+    server.database("postgres").run("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0");
+    let rig = Rig { source: server.create_database(), target: Target::Postgres(server.database("bytes")) };
+    rig.source.run("CREATE DOMAIN code AS varchar(2)");
+    let cases = [("varchar(2)", "äö"), ("char(2)", "äö"), ("code", "äö"), ("varchar(2)[]", "{äö}")];
+    for (number, (sql_type, value)) in cases.into_iter().enumerate() {
+        rig.source.run(&format!("CREATE TABLE t{number} (id int PRIMARY KEY, v {sql_type})"));
+        let flags = [&*format!("--tables=public.t{number}"), &*format!("--name=t{number}")];
+        rig.once(&flags).expect(0, &[]);
+        rig.source.run(&format!("INSERT INTO t{number} VALUES (1, '{value}')"));
+        rig.once(&flags).expect(1, &["too long"]);
+    }
+}
+
+#[test]
+fn a_row_with_no_key_is_found_where_the_target_pads_it_otherwise() {
+    let server = Server::start(&[]);
+    server.database("postgres").run("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0");
+    let rig = Rig { source: server.database("bytes"), target: Target::Postgres(server.create_database()) };
+    rig.source.run("CREATE TABLE t (v char(5)); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES ('äö')");
+    rig.once(&[]).expect(0, &[]);
+    rig.source.run("DELETE FROM t");
+    rig.sync(&[]);
+}
+
+#[test]
+fn a_rule_that_always_acts_does_not_see_a_small_batch() {
+    let rig = Rig::new(Kind::Postgres, "CREATE TABLE t (id int PRIMARY KEY)");
+    rig.sync(&[]);
+    rig.target.run("CREATE RULE idle AS ON INSERT TO t DO INSTEAD NOTHING; ALTER TABLE t ENABLE ALWAYS RULE idle");
+    rig.source.run("INSERT INTO t VALUES (1)");
     rig.sync(&[]);
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
-    Date32Type, Int32Type, Int64Type, IntervalMonthDayNano, Time64MicrosecondType, TimestampMicrosecondType,
+    Date32Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNano, Time64MicrosecondType, TimestampMicrosecondType,
 };
 use arrow_array::{Array, ArrayRef, IntervalMonthDayNanoArray, ListArray, RecordBatch};
 use arrow_buffer::OffsetBuffer;
@@ -13,7 +13,28 @@ use arrow_schema::Field;
 use crate::change::calendar::{DAYS_1970_TO_2000, MICROS_1970_TO_2000};
 use crate::change::{BadValue, ColumnBuilder, Interval, Kind, fixed, text};
 use crate::error::{Error, Result};
+use crate::sql::list as joined;
 use crate::target::merger::Rows;
+
+const MOST_LISTED_ROWS: usize = 2048;
+
+/// A query that gives the rows, if they are few and only integers. It costs less than a temporary table.
+pub fn listed(rows: &Rows<'_>) -> Option<String> {
+    let [part] = &rows.parts[..] else { return None };
+    if part.len > MOST_LISTED_ROWS || part.arrays.iter().any(|array| array.null_count() > 0) {
+        return None;
+    }
+    let columns = part.arrays.iter().zip(&rows.columns).enumerate().map(|(index, (array, column))| {
+        let numbers = match column.kind {
+            Kind::Int16 => joined(array.as_primitive::<Int16Type>().values().iter().map(i16::to_string)),
+            Kind::Int32 => joined(array.as_primitive::<Int32Type>().values().iter().map(i32::to_string)),
+            Kind::Int64 => joined(array.as_primitive::<Int64Type>().values().iter().map(i64::to_string)),
+            _ => return None,
+        };
+        Some(format!("unnest(CAST('[{numbers}]' AS BIGINT[])) AS c{index}"))
+    });
+    Some(format!("SELECT {}", columns.collect::<Option<Vec<_>>>()?.join(", ")))
+}
 
 pub fn record_batches(rows: &Rows<'_>, name: impl Fn(usize) -> String) -> Result<Vec<RecordBatch>> {
     let batch = |arrays: &[ArrayRef]| {

@@ -2,7 +2,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 
 use adbc_core::error::Error as AdbcError;
 use adbc_core::options::{AdbcVersion, IngestMode, OptionStatement, OptionValue};
@@ -10,6 +10,7 @@ use adbc_core::{Connection, Database, Driver, Optionable, Statement};
 use adbc_driver_manager::{ManagedConnection, ManagedDriver};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchIterator};
+use tokio::sync::oneshot;
 
 use crate::change::TableName;
 use crate::error::{Error, Fault, Result};
@@ -20,15 +21,19 @@ use crate::target::merger::TextRows;
 const VECTOR_ROWS: usize = 2048;
 
 /// An in-memory database, to which files are attached.
-pub struct Engine(Arc<Mutex<ManagedConnection>>);
+pub struct Engine {
+    connection: Arc<Mutex<ManagedConnection>>,
+    /// One thread does them all. Taking turns among a pool's would leave memory in each one's heap.
+    jobs: mpsc::Sender<Box<dyn FnOnce() + Send>>,
+}
 
 impl Engine {
     pub async fn start() -> Result<Self> {
-        let start = || {
-            let connection = library()?.new_database().and_then(|database| database.new_connection());
-            Ok(Self(Arc::new(Mutex::new(connection.map_err(classify)?))))
-        };
-        tokio::task::spawn_blocking(start).await?
+        let open = || library()?.new_database().and_then(|database| database.new_connection()).map_err(classify);
+        let connection = Arc::new(Mutex::new(tokio::task::spawn_blocking(open).await??));
+        let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        tokio::task::spawn_blocking(move || queue.into_iter().for_each(|job| job()));
+        Ok(Self { connection, jobs })
     }
 
     pub async fn execute(&self, sql: String) -> Result<u64> {
@@ -96,9 +101,15 @@ impl Engine {
         &self,
         work: impl FnOnce(&mut ManagedConnection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let connection = self.0.clone();
-        tokio::task::spawn_blocking(move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner)))
-            .await?
+        let (connection, (answer, answered)) = (self.connection.clone(), oneshot::channel());
+        let job = move || {
+            let outcome = work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
+            // From here on, dropping the engine closes the database at once.
+            drop(connection);
+            let _ = answer.send(outcome);
+        };
+        self.jobs.send(Box::new(job)).map_err(Error::unexpected)?;
+        answered.await.map_err(Error::unexpected)?
     }
 }
 

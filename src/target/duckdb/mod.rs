@@ -20,14 +20,16 @@ use tokio::sync::mpsc;
 use self::engine::Engine;
 use self::journal::{Journal, Write};
 use super::file_lock::{DatabaseFile, is_locked, try_lock};
-use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows, parse_descriptions};
+use super::merger::{
+    Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows, has_width, parse_descriptions,
+};
 use crate::change::fold::Columns;
 use crate::change::{BadValue, Counter, TableName};
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::Access;
 use crate::pipeline::audit::unread;
 use crate::sql::duckdb::{DUCKDB, may_fail_cast, type_sql};
-use crate::sql::{Dialect, Statements, identifier, list, literal};
+use crate::sql::{Dialect, STAGE, Statements, identifier, list, literal};
 
 /// DuckDB would name the catalog after the file, and `shop.orders` in `shop.duckdb` would be ambiguous.
 const CATALOG: &str = "_logwake_target";
@@ -130,6 +132,7 @@ impl Dial for DuckDbDial {
             claim: None,
             journal: None,
             left_at: None,
+            widths: BTreeMap::new(),
         }))
     }
 }
@@ -146,6 +149,8 @@ struct DuckDb {
     journal: Option<Journal>,
     /// When the file had last been written, as it was let go of.
     left_at: Option<SystemTime>,
+    /// The counts of columns that were seen since the file was attached, and that nobody else can have changed.
+    widths: BTreeMap<TableName, usize>,
 }
 
 impl DuckDb {
@@ -204,6 +209,7 @@ impl DuckDb {
     }
 
     async fn detach(&mut self) -> Result<()> {
+        self.widths.clear();
         if std::mem::take(&mut self.is_attached) {
             // Detaching compresses what is left, and by then nothing else needs the cores.
             let [working, detaching] = self.threads.each_ref().map(|count| format!("SET threads = {}", literal(count)));
@@ -238,7 +244,9 @@ impl Driver for DuckDb {
 
     async fn describe(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, Existing)>> {
         let names = list(tables.iter().map(|table| literal(&table.name)));
-        parse_descriptions(self.query(&DESCRIBE.replace("{names}", &names)).await?)
+        let found = parse_descriptions(self.query(&DESCRIBE.replace("{names}", &names)).await?)?;
+        self.widths.extend(found.iter().map(|(name, existing)| (name.clone(), existing.columns.len())));
+        Ok(found)
     }
 
     async fn review(&mut self, needs: &Needs) -> Result<Findings> {
@@ -274,6 +282,21 @@ impl Driver for DuckDb {
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64> {
         let batches = convert::record_batches(rows, |index| format!("c{index}"))?;
         self.write(Write::Staged(sql.to_owned(), batches)).await
+    }
+
+    async fn post_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<()> {
+        match convert::listed(rows) {
+            Some(listed) => self.execute(&format!("WITH {STAGE} AS ({listed}) {sql}")).await.map(drop),
+            None => self.execute_staged(sql, rows).await.map(drop),
+        }
+    }
+
+    async fn check_width(&mut self, table: Statements<'_>, width: usize, _: &TableName) -> Result<()> {
+        if self.widths.get(table.table) != Some(&width) {
+            has_width(&self.query(&table.blank_row()).await?, width)?;
+            self.widths.insert(table.table.clone(), width);
+        }
+        Ok(())
     }
 
     async fn insert(&mut self, into: Statements<'_>, fit: Fit, rows: &Rows<'_>) -> Result<u64> {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow_array::{Int64Array, StringArray};
 
+use super::driver::columns_changed;
 use super::table::{Contents, Table, folded};
 use super::{Driver, Fit, Rows};
 use crate::change::fold::{Carry, Columns, Landing, Patches, Prior, Remains, Whole, fold_bag, fold_keyed};
@@ -51,13 +52,10 @@ impl Table {
     /// Deleting and inserting a row would reset a column that was added since the table was inspected.
     pub async fn check_width(&self, driver: &mut dyn Driver) -> Result<()> {
         let Some(fitted) = self.peculiarities() else { return Ok(()) };
-        let changed = || Error::passing("its columns at the target changed");
-        if driver.query(&self.writing().blank_row()).await?.concat().len() != fitted.width {
-            return Err(changed());
-        }
+        driver.check_width(self.writing(), fitted.width, &self.schema.name).await?;
         // Another source may have widened a column. From here on, it has to wait for the commit.
         if self.share.is_some() && driver.needs_exact_types() && self.find_outline(driver).await? != self.outline {
-            return Err(changed());
+            return Err(columns_changed());
         }
         Ok(())
     }
@@ -108,7 +106,7 @@ impl Table {
         }
         if folded.removed.len > 0 {
             let keys = self.rows(self.layout.key_columns().collect(), vec![folded.removed]);
-            driver.execute_staged(&statements.delete_staged_keys(), &keys).await?;
+            driver.post_staged(&statements.delete_staged_keys(), &keys).await?;
         }
         let (patched, masked) = self.patch_rows(folded.patched, &mask);
         if patched.len() > 0 {

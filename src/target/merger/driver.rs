@@ -45,6 +45,19 @@ pub trait Driver: Send {
     async fn execute(&mut self, sql: &str) -> Result<u64>;
     /// Runs a statement that reads `rows` from `STAGE`.
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64>;
+    /// As `execute_staged`, for a statement with no `WITH`.
+    /// This, `check_width` and `insert` may fail only at a later call, and at `collect` at the latest.
+    async fn post_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<()> {
+        self.execute_staged(sql, rows).await.map(drop)
+    }
+    /// Fails unless the table has `width` columns. `_source` is the table's name at the source.
+    async fn check_width(&mut self, table: Statements<'_>, width: usize, _source: &TableName) -> Result<()> {
+        has_width(&self.query(&table.blank_row()).await?, width)
+    }
+    /// Waits for the outcome of every earlier call, but for an insert with `Fit::Aside`.
+    async fn collect(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// Whether it sends values in forms that a column of another type would misread.
     fn needs_exact_types(&self) -> bool {
         false
@@ -76,6 +89,14 @@ pub trait Driver: Send {
     /// No transaction is open.
     async fn pause(&mut self, pause: Pause) -> Result<()>;
     async fn close(&mut self);
+}
+
+pub fn has_width(blank_row: &TextRows, width: usize) -> Result<()> {
+    if blank_row.iter().flatten().count() == width { Ok(()) } else { Err(columns_changed()) }
+}
+
+pub fn columns_changed() -> Error {
+    Error::passing("its columns at the target changed")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +203,10 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    pub fn memory(&self) -> usize {
+        self.parts.iter().flat_map(|part| &part.arrays).map(|array| array.get_buffer_memory_size()).sum()
+    }
+
     pub fn len(&self) -> u64 {
         self.parts.iter().map(|part| part.len as u64).sum()
     }

@@ -110,10 +110,11 @@ impl Mirror for Merger {
         table.state.is_mended = true;
         self.changed.insert(name.clone());
         for batches in [removed, stored.collect()] {
-            table
-                .take(driver, batches, policy, Some(&dating))
-                .await
-                .map_err(|error| error.context(format_args!("table {name}")))?;
+            let taking = async {
+                table.take(driver, batches, policy, Some(&dating)).await?;
+                driver.collect().await
+            };
+            taking.await.map_err(|error| error.context(format_args!("table {name}")))?;
             dating.version = successor(&dating.version);
         }
         Ok(())

@@ -39,7 +39,7 @@ use async_trait::async_trait;
 
 pub use apply::all_taken;
 pub use driver::{
-    Dial, Driver, Existing, ExistingColumn, Fit, Needs, Pause, Rows, Savepoint, TextRows, parse_descriptions,
+    Dial, Driver, Existing, ExistingColumn, Fit, Needs, Pause, Rows, Savepoint, TextRows, has_width, parse_descriptions,
 };
 #[cfg(test)]
 pub use letters::RejectedRow;
@@ -195,18 +195,8 @@ impl Merger {
                 Some(Event::Rows(_) | Event::Commit(_)) | None => Ok(()),
             }
         };
-        applying.await.map_err(|error| {
-            let remedy = (error.fault == Fault::Rejected).then(|| {
-                format!(
-                    "change the target table so that it takes the row, or store the column at fault as text \
-                     with --set target.types.{name}.COLUMN=text, and run again; nothing was lost"
-                )
-            });
-            // A load that another table began may fail only now.
-            let error = error.of_table(name);
-            let context = format!("table {}", error.table.as_deref().unwrap_or(name));
-            Error { remedy: error.remedy.clone().or(remedy), ..error }.context(context)
-        })?;
+        // What was sent for another table may fail only now, and already names it.
+        applying.await.map_err(|error| explained(error.of_table(name)))?;
         let unposted = table.letters.as_mut().map(|letters| std::mem::take(&mut letters.unposted)).unwrap_or_default();
         if let Some(copies) =
             options.dead_letters.as_ref().and_then(|letters| letters.copies.as_ref()).filter(|_| !unposted.is_empty())
@@ -226,7 +216,7 @@ impl Merger {
         for (name, batches) in waiting {
             self.flush(&name, batches, None).await?;
         }
-        Ok(())
+        self.driver.collect().await.map_err(explained)
     }
 
     /// Whether the event's DDL would commit what came before it.
@@ -237,6 +227,17 @@ impl Merger {
     fn ownerships(&self, names: &BTreeSet<TableName>) -> Vec<store::Ownership> {
         names.iter().filter_map(|name| self.tables.get(name)).map(Table::ownership).collect()
     }
+}
+
+fn explained(error: Error) -> Error {
+    let Some(name) = error.table.clone() else { return error };
+    let remedy = (error.fault == Fault::Rejected).then(|| {
+        format!(
+            "change the target table so that it takes the row, or store the column at fault as text \
+             with --set target.types.{name}.COLUMN=text, and run again; nothing was lost"
+        )
+    });
+    Error { remedy: error.remedy.clone().or(remedy), ..error }.context(format_args!("table {name}"))
 }
 
 fn makes_table(event: &Event) -> bool {

@@ -1,38 +1,47 @@
 //! The Postgres driver.
 //!
-//! Whole rows go in by binary `COPY`. Staged rows travel as array parameters, so that no temporary
-//! table swells the catalog however often the pipeline commits.
+//! Whole rows go in by binary `COPY`, unless they are few. Staged rows travel as array parameters, so that no
+//! temporary table swells the catalog however often the pipeline commits.
 
 mod catalog;
 mod encode;
 mod lease;
 mod loading;
+mod posted;
 mod scan;
 mod types;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::{TryFutureExt, try_join};
 use tokio::sync::mpsc;
 use tokio_postgres::Client;
 use tokio_postgres::types::ToSql;
 
+use self::encode::EncodedArray;
 use self::lease::Lease;
 use self::loading::Loading;
-use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows};
+use self::posted::Posted;
+use super::merger::{Dial, Driver, Existing, Fit, Needs, Pause, Rows, Savepoint, Scan, TextRows, all_taken, has_width};
 use crate::change::fold::Columns;
-use crate::change::{Counter, TableName};
+use crate::change::{Counter, Declared, TableName};
 use crate::client::postgres::{Params, classify, connect, counters, identify, query_text};
 use crate::error::{Fault, Findings, Result};
 use crate::pipeline::Access;
 use crate::sql::postgres::POSTGRES;
-use crate::sql::{Dialect, STAGE, Statements, list, literal, qualified};
+use crate::sql::{Dialect, STAGE, Statements, TargetColumn, list, literal, qualified};
 
 /// A batch touches few rows of a table whose statistics may be stale, so the planner must not scan it.
 /// A commit that is not flushed could be lost after the source has let go of it.
 const SETTINGS: &str = "SET enable_seqscan = off; SET enable_mergejoin = off; SET random_page_cost = 1.1; \
     SET work_mem = '32MB'; SET client_min_messages = warning; \
     SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+const INSERT_RULES: &str = "SELECT FROM pg_rewrite WHERE ev_type = '3' AND ev_enabled IN ('A', 'R') LIMIT 1";
+/// Up to here, an insert that shares a round trip is quicker than a `COPY`, which takes three of its own.
+const FEW_BYTES: usize = 64 << 10;
 
 pub struct PostgresDial {
     pub params: Params,
@@ -44,42 +53,66 @@ impl Dial for PostgresDial {
     async fn dial(&self, _: Access) -> Result<Box<dyn Driver>> {
         let (client, params) = connect(&self.params).await?;
         let instance = identify(&client).await?.instance;
-        client.batch_execute(SETTINGS).await.map_err(classify)?;
+        let ((), rules) =
+            try_join!(client.batch_execute(SETTINGS).map_err(classify), query_text(&client, INSERT_RULES))?;
         let triggers = match client.batch_execute("SET session_replication_role = replica").await.map_err(classify) {
             Ok(()) => catalog::Triggers::Off,
             Err(error) if error.fault == Fault::Passing => return Err(error),
             Err(_) => catalog::Triggers::Firing,
         };
         Ok(Box::new(Postgres {
-            client,
+            client: Arc::new(client),
             params,
             instance,
             triggers,
+            has_rules: !rules.is_empty(),
             lease_time: self.lease,
             lease: None,
             loading: None,
+            posted: Posted::default(),
         }))
     }
 }
 
 struct Postgres {
-    client: Client,
+    client: Arc<Client>,
     params: Params,
     instance: String,
     triggers: catalog::Triggers,
+    /// Some table has a rule that would act on an `INSERT`.
+    has_rules: bool,
     lease_time: Duration,
     lease: Option<Lease>,
     /// While it lasts, the connection takes nothing else.
     loading: Option<Loading>,
+    posted: Posted,
 }
 
 impl Postgres {
     /// The connection, with any load on it finished.
-    async fn settled(&mut self) -> Result<&Client> {
+    async fn unloaded(&mut self) -> Result<Arc<Client>> {
         if let Some(loading) = self.loading.take() {
             loading.finish().await?;
         }
+        Ok(self.client.clone())
+    }
+
+    /// The connection, with all that was sent on it done.
+    async fn settled(&mut self) -> Result<&Client> {
+        self.unloaded().await?;
+        self.posted.collect().await?;
         Ok(&self.client)
+    }
+
+    /// Does not wait. `expected` is the number of rows that the statement must affect.
+    async fn post(&mut self, sql: &str, rows: &Rows<'_>, expected: Option<u64>) -> Result<()> {
+        let (sql, arrays, client) = (sql.to_owned(), encode::arrays(rows)?, self.unloaded().await?);
+        let request = async move {
+            let affected = run_staged(&client, &sql, &arrays).await?;
+            expected.map_or(Ok(()), |sent| all_taken(sent, affected))
+        };
+        self.posted.add(rows.table, request).await;
+        Ok(())
     }
 
     fn check_lease(&self) -> Result<()> {
@@ -91,6 +124,12 @@ impl Postgres {
 fn staging(width: usize, sql: &str) -> String {
     let columns = list((0..width).map(|index| format!("unnest(${}) AS c{index}", index + 1)));
     format!("WITH {STAGE} AS (SELECT {columns}) {sql}")
+}
+
+async fn run_staged(client: &Client, sql: &str, arrays: &[EncodedArray]) -> Result<u64> {
+    let parameters: Vec<_> =
+        arrays.iter().map(|array| (array as &(dyn ToSql + Sync), array.array_type.clone())).collect();
+    client.execute_typed(&staging(arrays.len(), sql), &parameters).await.map_err(classify)
 }
 
 #[async_trait]
@@ -142,18 +181,36 @@ impl Driver for Postgres {
 
     async fn execute_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<u64> {
         let arrays = encode::arrays(rows)?;
-        let parameters: Vec<_> =
-            arrays.iter().map(|array| (array as &(dyn ToSql + Sync), array.array_type.clone())).collect();
-        self.settled().await?.execute_typed(&staging(arrays.len(), sql), &parameters).await.map_err(classify)
+        run_staged(self.settled().await?, sql, &arrays).await
+    }
+
+    async fn post_staged(&mut self, sql: &str, rows: &Rows<'_>) -> Result<()> {
+        self.post(sql, rows, None).await
+    }
+
+    async fn check_width(&mut self, table: Statements<'_>, width: usize, source: &TableName) -> Result<()> {
+        let (sql, client) = (table.blank_row(), self.unloaded().await?);
+        self.posted.add(source, async move { has_width(&query_text(&client, &sql).await?, width) }).await;
+        Ok(())
+    }
+
+    async fn collect(&mut self) -> Result<()> {
+        self.posted.collect().await
     }
 
     async fn insert(&mut self, into: Statements<'_>, fit: Fit, rows: &Rows<'_>) -> Result<u64> {
+        // `COPY` heeds no rule, and refuses a `name` that `INSERT` would cut short.
+        let is_name =
+            |column: &&TargetColumn| matches!(column.declared.base(), Declared::Postgres(name) if name == "name");
+        if fit != Fit::Aside && rows.memory() <= FEW_BYTES && !self.has_rules && !rows.columns.iter().any(is_name) {
+            return self.post(&into.insert_staged(), rows, Some(rows.len())).await.map(|()| rows.len());
+        }
         // Binary COPY casts nothing, and only the server can read a type that travels as text.
         if rows.columns.iter().any(|column| column.kind.is_printed() || column.is_widened) {
             return self.execute_staged(&into.insert_staged(), rows).await;
         }
         let copy = format!("COPY {} ({}) FROM STDIN (FORMAT binary)", into.name(), into.column_names());
-        if self.loading.as_ref().is_some_and(|loading| loading.statement != copy) {
+        if self.loading.as_ref().is_none_or(|loading| loading.statement != copy) {
             self.settled().await?;
         }
         let loading = match &mut self.loading {
@@ -186,7 +243,7 @@ impl Driver for Postgres {
 
     async fn savepoint(&mut self, act: Savepoint) -> Result<()> {
         if act == Savepoint::RollBack {
-            self.loading = None;
+            (self.loading, self.posted) = (None, Posted::default());
         }
         self.settled().await?.batch_execute(&act.statements().join(";")).await.map_err(classify)
     }
