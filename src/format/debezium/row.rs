@@ -103,8 +103,7 @@ impl Room {
     const LARGEST: usize = 1 << 30;
 
     pub fn of(message: &Message) -> Self {
-        let sent: usize = [&message.key, &message.value].into_iter().flatten().map(Vec::len).sum();
-        Self((MOST_SPELLED_BYTES + sent * Self::GROWTH).min(Self::LARGEST))
+        Self((MOST_SPELLED_BYTES + message.size() * Self::GROWTH).min(Self::LARGEST))
     }
 
     pub fn take<'a>(&mut self, cell: Option<Cell<'a>>, column: &Column) -> Result<Slot<'a>, Malformed> {
