@@ -36,7 +36,9 @@ const FIXED: [(&str, Option<&str>, &str); 15] = [
     ("metadata.broker.list", None, "the URL names the brokers"),
 ];
 
-const CONSUMER_DEFAULTS: [(&str, &str); 8] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 9] = [
+    // A small record takes several times its size while it waits.
+    ("queued.min.messages", "20000"),
     ("queued.max.messages.kbytes", "16384"),
     ("fetch.max.bytes", "2097152"),
     ("max.partition.fetch.bytes", "1048576"),
