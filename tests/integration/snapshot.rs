@@ -68,7 +68,9 @@ fn a_table_that_is_rewritten_before_its_turn_does_not_arrive_empty() {
     wait_for_part_of_a_copy(&rig, &running);
     // The limit shows that the copy holds no lock on a table that waits.
     rig.source.run("SET lock_timeout = '20s'; ALTER TABLE z ALTER v TYPE int USING v + 1");
-    running.wait().expect(0, &["copying public.z again"]);
+    // Either the look at the catalog or the table's own turn notices first, and only the former says why.
+    let log = running.wait().expect(0, &[]).stderr;
+    assert!(log.matches("copying public.z").count() > 1, "{log}");
     rig.assert_equal();
 }
 

@@ -201,11 +201,11 @@ impl World {
         // A copy that nothing called for would hide a loss.
         let news = self.news();
         let uncalled_for = match phase {
-            Phase::Snapshot => " again: ",
-            Phase::Stream | Phase::Migration => "copying public.",
-            Phase::Resync => "copying public.ledger",
+            Phase::Snapshot => news.contains(" again: "),
+            Phase::Stream | Phase::Migration => news.contains("copying public."),
+            Phase::Resync => news.replace("copying public.accounts", "").contains("copying public."),
         };
-        assert!(may_stop || !news.contains(uncalled_for), "{news}");
+        assert!(may_stop || !uncalled_for, "{news}");
     }
 
     fn enter(&self, phase: Phase) {

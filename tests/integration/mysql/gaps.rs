@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{TABLE, for_both_servers, rig};
-use crate::rig::{Flavor, MySqlDatabase, MySqlServer, Rig, Source, run, wait_until};
+use crate::rig::{Flavor, Kind, MySqlDatabase, MySqlServer, Rig, Source, run, wait_until};
 
 for_both_servers!(a_promoted_replica_is_followed_only_if_it_has_all_that_was_read);
 
@@ -171,4 +171,16 @@ fn a_primary_that_was_a_replica_meanwhile_and_logged_nothing_stops_the_pipeline(
     rig.once(&[]).expect(1, &["has been a replica"]);
     start_over(&rig);
     rig.sync(&[]);
+}
+
+#[test]
+fn a_restored_target_catches_up_from_the_log() {
+    let rig =
+        Rig::from_mysql(&MySqlServer::start(Flavor::MySql, &[]), Kind::DuckDb, "CREATE TABLE t (id int PRIMARY KEY)");
+    rig.sync(&[]);
+    let backup = std::fs::read(rig.target.path()).unwrap();
+    rig.source.run("INSERT INTO t VALUES (3)");
+    rig.sync(&[]);
+    std::fs::write(rig.target.path(), backup).unwrap();
+    rig.sync(&[]).lacks("copying");
 }
