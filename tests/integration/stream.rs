@@ -89,8 +89,8 @@ fn the_source_can_shut_down_and_the_pipeline_resumes() {
 #[test]
 fn a_source_in_another_encoding_arrives_as_the_same_text() {
     let server = Server::start(&[]);
-    server.database("postgres").run("CREATE DATABASE latin ENCODING 'LATIN9' TEMPLATE template0");
-    let rig = Rig { source: server.database("latin"), target: Target::new(Kind::Postgres, || server.clone()) };
+    let rig =
+        Rig { source: server.create_database_in("LATIN9"), target: Target::new(Kind::Postgres, || server.clone()) };
     rig.source.run("CREATE TABLE größe (é text PRIMARY KEY, j jsonb); INSERT INTO größe VALUES ('€', '\"ü\"')");
     rig.sync(&[]);
     rig.source.run("INSERT INTO größe VALUES ('œ', '\"ß\"')");

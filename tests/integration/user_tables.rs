@@ -97,8 +97,8 @@ fn a_refusal_names_its_own_table_and_not_one_that_was_written_after_it() {
 #[test]
 fn text_that_is_too_long_in_the_targets_encoding_is_refused_and_not_cut() {
     let server = Server::start(&[]);
-    server.database("postgres").run("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0");
-    let rig = Rig { source: server.create_database(), target: Target::Postgres(server.database("bytes")) };
+    let rig =
+        Rig { source: server.create_database(), target: Target::Postgres(server.create_database_in("SQL_ASCII")) };
     rig.source.run("CREATE DOMAIN code AS varchar(2)");
     let cases = [("varchar(2)", "äö"), ("char(2)", "äö"), ("code", "äö"), ("varchar(2)[]", "{äö}")];
     for (number, (sql_type, value)) in cases.into_iter().enumerate() {
@@ -113,8 +113,8 @@ fn text_that_is_too_long_in_the_targets_encoding_is_refused_and_not_cut() {
 #[test]
 fn a_row_with_no_key_is_found_where_the_target_pads_it_otherwise() {
     let server = Server::start(&[]);
-    server.database("postgres").run("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0");
-    let rig = Rig { source: server.database("bytes"), target: Target::Postgres(server.create_database()) };
+    let rig =
+        Rig { source: server.create_database_in("SQL_ASCII"), target: Target::Postgres(server.create_database()) };
     rig.source.run("CREATE TABLE t (v char(5)); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES ('äö')");
     rig.once(&[]).expect(0, &[]);
     rig.source.run("DELETE FROM t");

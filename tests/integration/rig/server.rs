@@ -130,8 +130,16 @@ impl Server {
     }
 
     pub fn create_database(self: &Arc<Self>) -> Database {
+        self.create_database_with("")
+    }
+
+    pub fn create_database_in(self: &Arc<Self>, encoding: &str) -> Database {
+        self.create_database_with(&format!("ENCODING '{encoding}' TEMPLATE template0"))
+    }
+
+    fn create_database_with(self: &Arc<Self>, options: &str) -> Database {
         let name = format!("db{}", self.databases.fetch_add(1, Ordering::Relaxed));
-        self.database("postgres").run(&format!("CREATE DATABASE {name}"));
+        self.database("postgres").run(&format!("CREATE DATABASE {name} {options}"));
         self.database(&name)
     }
 
