@@ -41,14 +41,16 @@ pub struct FileConfig {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConnectionConfig {
-    /// `postgres://...`, `mysql://...`, a queue's such as `kafka://...`, a warehouse's such as `snowflake://...`, `duckdb:PATH`, `sqlite:PATH`, `file:PATH` or `-`.
+    /// Such as `postgres://...`, `kafka://...`, `s3://...` or `duckdb:PATH`. See docs/configuration.md#urls.
     pub url: String,
-    /// Connection parameters for Postgres, MySQL, a warehouse or a queue, client properties for Kafka, or settings for DuckDB.
+    /// Connection parameters for Postgres, MySQL, a warehouse, a queue, a store or a service, client properties for
+    /// Kafka, or settings for DuckDB. Each connector's page lists its own.
     #[serde(default)]
     pub properties: Properties,
-    /// A queue: where its messages' schemas are.
+    /// A queue: where its messages' schemas are. See docs/kafka.md#schema-registry.
     pub registry: Option<RegistryConfig>,
     /// Kafka: whose limits to keep to. By default, Event Hubs is known by its host's name.
+    /// See docs/eventhubs.md#by-the-kafka-endpoint.
     pub service: Option<Service>,
 }
 
@@ -70,6 +72,7 @@ pub struct RegistryConfig {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Service {
+    /// No limits but the broker's own.
     Kafka,
     /// Requests of 1 MB, and no transactions, compression or administration.
     EventHubs,
@@ -78,28 +81,36 @@ pub enum Service {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PipelineConfig {
+    /// Where the rows or messages come from.
     pub source: SourceConfig,
+    /// Where they go.
     pub target: TargetConfig,
     /// Globs over `schema.table`. One that starts with `!` excludes, and wins. By default, every table.
+    /// See docs/commands.md.
     pub tables: Option<Vec<String>>,
-    /// By default, `initial`.
+    /// Whether the rows that the tables already hold are copied first. By default, `initial`.
     pub snapshot: Option<SnapshotMode>,
-    /// For the end that is a queue or a file, unless that end has its own.
+    /// For each end that is a queue or files, unless that end has its own. See docs/messages.md.
     pub format: Option<Format>,
     /// How changes land in a database. By default `merge`, and `append` for plain messages with no `source.keys`.
+    /// See docs/writing.md.
     pub write: Option<WriteMode>,
     /// Adds `_logwake_source` to each table and its key, so that several sources can share it. It gives the column's
-    /// value, in which `{schema}` is the table's schema; or is `true`, for the pipeline's name or its source's address.
+    /// value, in which `{schema}` is the table's schema; or is `true`, for the pipeline's name or its source's
+    /// address. See docs/writing.md#shards.
     pub source_column: Option<Property>,
     /// What to do when a table's columns or name change at the source. By default, `evolve`.
+    /// See docs/schema-changes.md#policy.
     pub on_schema_change: Option<SchemaPolicy>,
-    /// What to do when one table can't be read or written. By default, `stop`.
+    /// What to do when one table can't be read or written. By default, `stop`. See docs/failures.md#parking-a-table.
     pub on_table_error: Option<TablePolicy>,
     /// Postgres: drop the slot, and stop, once it retains more log than this, such as `50GB`. By default, no limit.
+    /// See docs/failures.md#giving-up-the-slot.
     pub max_retained_log: Option<Property>,
-    /// How long a database server may leave a ping unanswered before the pipeline connects again. By default, 60.
+    /// How long a database server may leave a ping unanswered before the pipeline connects again. By default, 60. The
+    /// ping has a connection of its own to each server, and gives that up when the server has too few for the work.
     pub silence_seconds: Option<NonZeroU32>,
-    /// By a glob over `schema.table`.
+    /// From a glob over `schema.table` to how those tables are shaped. See docs/transforms.md.
     #[serde(default)]
     pub transforms: BTreeMap<String, TransformConfig>,
     /// The secret of the mask `hash`, of 16 characters or more.
@@ -133,69 +144,78 @@ pub struct TransformConfig {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table, such as { url = ... } or { connection = ... }")]
 pub struct SourceConfig {
-    /// The name of a connection.
+    /// The name of a connection. It is not for `--set`.
     pub connection: Option<String>,
-    /// Replaces the connection's URL.
+    /// Replaces the connection's URL. See docs/configuration.md#urls.
     pub url: Option<String>,
     /// Added to the connection's properties.
     #[serde(default)]
     pub properties: Properties,
-    /// Postgres: a replication slot to use, or to create. By default, one named after the pipeline's id.
+    /// Postgres: a replication slot to use, or to create. By default `logwake_ID`, after the pipeline's id.
     pub slot: Option<String>,
-    /// Postgres: a publication that an administrator made. By default, logwake makes its own.
+    /// Postgres: a publication that an administrator made. By default, logwake makes its own, `logwake_ID`.
     pub publication: Option<String>,
-    /// With `snapshot = "never"`: the LSN, GTID set or `FILE:POSITION` to start at. For a queue: `earliest`, `latest`, a time or
-    /// `group:NAME`.
+    /// With `snapshot = "never"`: where to start, as an LSN that an existing slot has, a GTID set or `FILE:POSITION`.
+    /// For a queue: `earliest`, `latest`, a time or `group:NAME`. See docs/kafka.md#applying.
     pub start: Option<String>,
     /// The most chunks that are copied at once. By default, 4.
     pub snapshot_connections: Option<NonZeroU8>,
-    /// About how much of a table one chunk takes. By default, 16 MiB.
+    /// About how much of a table one chunk takes. By default 16777216, which is 16 MiB.
     pub snapshot_chunk_bytes: Option<NonZeroU64>,
     /// The most rows that all copies together read in a second. By default, no limit.
     pub snapshot_rows_per_second: Option<NonZeroU64>,
-    /// How long the start of a copy waits for open transactions. By default, 60.
+    /// How long the start of a copy waits for open transactions before it is retried. By default, 60.
     pub snapshot_wait_seconds: Option<NonZeroU32>,
     /// MySQL: what to do with a table whose foreign key changes rows unseen by the log. By default, `refuse`.
+    /// See docs/mysql.md#tables.
     pub cascades: Option<Cascades>,
-    /// A queue: replaces the connection's.
+    /// A queue: replaces the connection's schema registry.
     pub registry: Option<RegistryConfig>,
-    /// Kafka: replaces the connection's.
+    /// Kafka: replaces the connection's `service`.
     pub service: Option<Service>,
-    /// A queue or a file: by default Debezium's, of which either is read; `raw` for another queue; or a file's extension.
+    /// A queue or files: how the messages are written. By default Debezium's, of which either is read; `raw` into
+    /// another queue; or by a file's extension.
     pub format: Option<Format>,
-    /// Kafka: by default, `transaction` for topics that logwake has written from their beginning, and else `key`.
+    /// Kafka: what readers of the target are promised. By default, `transaction` for topics that logwake has written
+    /// from their beginning, and else `key`. See docs/kafka.md#applying.
     pub order: Option<Order>,
     /// Kafka: a consumer group whose members share the partitions, and read them by key.
+    /// See docs/scaling.md#appliers-in-a-group.
     pub group: Option<String>,
     /// Debezium's records: from `schema.table.column` to how its values are spelled, such as `timestamp-micros`.
-    /// Plain messages: from `table.column` or `*.column` to one of the types of `target.types`.
+    /// See docs/debezium.md#types. Plain messages: from `table.column` or `*.column` to one of the types of
+    /// `target.types`.
     #[serde(default)]
     pub types: BTreeMap<String, String>,
-    /// Debezium's records with no key: from `schema.table` to its key's columns, with commas between them.
-    /// Plain messages: from a glob over tables to the fields that they are merged on.
+    /// Debezium's records with no key: from `schema.table` to its key's columns, with commas between them. Plain
+    /// messages: from a glob over tables to the fields that they are merged on. See docs/messages.md#merging.
     #[serde(default)]
     pub keys: BTreeMap<String, String>,
     /// Debezium's records: the connector's `unavailable.value.placeholder`, if it has changed that.
     pub placeholder: Option<String>,
     /// Debezium's records: take any object that is no envelope for a flattened row. By default, false.
+    /// See docs/debezium.md#applying-debeziums-topics.
     pub flattened: Option<bool>,
-    /// A queue or a file: `file:PATH`, for the records that can't be read. By default, one of those stops the pipeline.
+    /// A queue or a file: `file:PATH`, for the records that can't be read. By default, one of those stops the
+    /// pipeline. See docs/kafka.md#records-that-cant-be-read.
     pub dead_letters: Option<String>,
-    /// Postgres and MySQL: read by a query, in place of the log.
+    /// Postgres and MySQL: read by a query, in place of the log. See docs/queries.md.
     pub query: Option<QueryConfig>,
-    /// Plain messages that are appended or passed on: how many consumers read at once. By default, 1.
+    /// Plain messages that are appended or passed on: how many consumers read at once, up to 16. By default, 1.
+    /// See docs/messages.md#ways-to-run.
     pub readers: Option<NonZeroU8>,
     /// Plain messages: what to do with one that has the id, key and value of an earlier one. By default, `drop`.
+    /// See docs/messages.md#delivery.
     pub duplicates: Option<Duplicates>,
     /// Plain messages: commit at most this many, and then pause. By default, there is no pause.
     pub batch_messages: Option<NonZeroU64>,
-    /// How long that pause is, in seconds or such as `500ms` or `5m`. By default, 1.
+    /// The pause after `batch_messages`, in seconds or such as `500ms` or `5m`. By default, 1.
     pub batch_pause: Option<Property>,
-    /// Files, and a command's output: how they are read.
+    /// Files, and a command's output: how they are read. See docs/files.md.
     pub files: Option<FileSourceConfig>,
-    /// The settings of the format `avro`.
+    /// The settings of the format `avro`. See docs/schemas.md.
     pub avro: Option<AvroConfig>,
-    /// The settings of the format `protobuf`.
+    /// The settings of the format `protobuf`. See docs/schemas.md.
     pub protobuf: Option<ProtobufConfig>,
     /// The settings of the format `csv`.
     pub csv: Option<CsvConfig>,
@@ -203,21 +223,22 @@ pub struct SourceConfig {
     pub fixed: Option<FixedConfig>,
     /// The settings of the format `xml`.
     pub xml: Option<XmlConfig>,
-    /// How `csv`, `fixed` and `xml` spell their text, dates and numbers.
+    /// How `csv`, `fixed` and `xml` spell their text, dates and numbers. See docs/text-formats.md.
     pub text: Option<TextConfig>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table, such as { url = ... } or { connection = ... }")]
 pub struct TargetConfig {
-    /// The name of a connection.
+    /// The name of a connection. It is not for `--set`.
     pub connection: Option<String>,
-    /// Replaces the connection's URL.
+    /// Replaces the connection's URL. See docs/configuration.md#urls.
     pub url: Option<String>,
     /// Added to the connection's properties.
     #[serde(default)]
     pub properties: Properties,
     /// What to do with rows that logwake didn't write. By default, such a table is refused.
+    /// See docs/targets.md#rows-that-are-already-there.
     pub existing: Option<Existing>,
     /// From a source schema to its name at the target.
     #[serde(default)]
@@ -226,72 +247,79 @@ pub struct TargetConfig {
     #[serde(default)]
     pub rename_tables: BTreeMap<String, String>,
     /// From `schema.table.column` at the source to the type that it is stored as: `text`, `bytes`, `boolean`,
-    /// `smallint`, `integer`, `bigint`, `decimal(P,S)`, `double`, `date`, `time`, `timestamp`, `timestamptz`, `uuid` or
-    /// `json`.
+    /// `smallint`, `integer`, `bigint`, `decimal(P,S)`, `double`, `date`, `time`, `timestamp`, `timestamptz`, `uuid`
+    /// or `json`. See docs/types.md#choosing-a-columns-type.
     #[serde(default)]
     pub types: BTreeMap<String, String>,
     /// What to do with a value that the target can't hold. By default, `stop`.
+    /// See docs/types.md#values-that-a-target-cant-hold.
     pub unfit: Option<UnfitPolicy>,
     /// From a glob over `schema.table` to a write mode, in place of the pipeline's.
     #[serde(default)]
     pub writes: BTreeMap<String, WriteMode>,
     /// What to do with a column or a table that the source has dropped. By default, `keep`.
+    /// See docs/schema-changes.md#what-is-dropped.
     pub dropped: Option<Dropped>,
     /// Sets aside the rows that the target rejects, in a table there. `table` does just that; `file:PATH` and
-    /// `kafka://HOST:PORT/TOPIC` also get a copy. For a queue, it is `file:PATH`. By default, such a row is an error.
+    /// `kafka://HOST:PORT/TOPIC` also get a copy. For a queue or a handler, it is `file:PATH`. By default, such a row
+    /// is an error. See docs/failures.md#dead-letters.
     pub dead_letters: Option<String>,
     /// The client properties for a topic of dead letters.
     #[serde(default)]
     pub dead_letter_properties: Properties,
-    /// A queue: publish a table again after a rename or a new column's default, for readers that go by records
-    /// alone. By default, false.
+    /// A queue: publish a table again after a rename or a new column's default, for readers that go by records alone.
+    /// By default, false. See docs/schema-changes.md#through-kafka.
     pub copy_altered: Option<bool>,
-    /// The least time from one commit to the next, in seconds or such as `500ms` or `5m`. By default, 60 for a
-    /// warehouse that bills by use, 1 for another warehouse, and else 0.
+    /// The least time from one commit to the next, in seconds or such as `500ms` or `5m`. By default, 60 for files and
+    /// for a warehouse that bills by use, 10 for Google Sheets, 1 for another warehouse, and else 0.
+    /// See docs/warehouses.md#commits.
     pub commit_interval: Option<Property>,
-    /// Snowflake: the letter case of names that need no quotes. By default, `upper`.
+    /// Snowflake: the letter case of names that need no quotes. By default, `upper`. See docs/warehouses.md#snowflake.
     pub case: Option<NameCase>,
-    /// How long a frozen process keeps the pipeline from one that stands by. By default, 3600 for a warehouse that bills
-    /// by use, 60 for another warehouse, and else 15.
+    /// How long a frozen process keeps the pipeline from one that stands by. By default, 3600 for a warehouse that
+    /// bills by use, 60 for another warehouse, and else 15.
     pub lease_seconds: Option<NonZeroU32>,
-    /// A queue: replaces the connection's.
+    /// A queue: replaces the connection's schema registry.
     pub registry: Option<RegistryConfig>,
-    /// Kafka: replaces the connection's.
+    /// Kafka: replaces the connection's `service`.
     pub service: Option<Service>,
-    /// A queue: by default `debezium-json` from a database, `raw` from a queue, and `json` from a query or a file's rows.
+    /// A queue or files: how the messages are written. For a queue, by default `debezium-json` from a database, `raw`
+    /// from a queue, and `json` from a query or a file's rows. For files, `parquet`, and for standard output, `json`.
     pub format: Option<Format>,
     /// Debezium's JSON: whether each record holds its schema. By default, true.
     pub schemas: Option<bool>,
     /// Kafka: whether to use its transactions. By default, where the broker has them.
     pub transactions: Option<bool>,
-    /// Kafka: of each new topic. By default, the broker's.
+    /// Kafka: how many partitions each new topic has. By default, as the broker says.
     pub partitions: Option<NonZeroU16>,
     /// Kafka: from a glob over `schema.table` to a topic that those tables share, without the prefix.
     #[serde(default)]
     pub topics: BTreeMap<String, String>,
-    /// Kafka: of each new topic, such as `retention.ms` or `replication.factor`.
+    /// Kafka: the settings of each new topic, such as `retention.ms` or `replication.factor`.
     #[serde(default)]
     pub topic_properties: Properties,
     /// Plain messages: the queue or topic that each goes to, with fields' names in braces, such as `orders-{region}`.
+    /// See docs/messages.md#between-queues.
     pub route: Option<String>,
     /// Plain messages: the field whose value is the key. By default, the message's own key, or the row's.
     pub key: Option<String>,
-    /// A file store, a service, a handler or a queue with no control topic: the database that holds the checkpoint, as `sqlite:PATH`, `postgres://...` or
-    /// `mysql://...`. By default, a file in `$XDG_STATE_HOME/logwake` or `~/.local/state/logwake`.
+    /// A file store, a service, a handler or a queue with no control topic: the database that holds the checkpoint, as
+    /// `sqlite:PATH`, `postgres://...` or `mysql://...`. By default, a file in `$XDG_STATE_HOME/logwake` or
+    /// `~/.local/state/logwake`. See docs/messages.md#the-state-store.
     pub state: Option<String>,
-    /// A file store: how its files are laid out.
+    /// A file store: how its files are laid out. See docs/file-targets.md.
     pub files: Option<FilesConfig>,
-    /// A command, HTTP or email: how messages are handed over.
+    /// A command, HTTP or email: how messages are handed over. See docs/handlers.md.
     pub handler: Option<HandlerConfig>,
-    /// The settings of `exec:`.
+    /// The settings of `exec:`. See docs/handlers.md#commands.
     pub exec: Option<ExecConfig>,
-    /// The settings of `http://` and `https://`.
+    /// The settings of `http://` and `https://`. See docs/http.md.
     pub http: Option<HttpConfig>,
-    /// The settings of `smtp://` and `smtps://`.
+    /// The settings of `smtp://` and `smtps://`. See docs/email.md.
     pub email: Option<EmailConfig>,
-    /// The settings of the format `avro`.
+    /// The settings of the format `avro`. See docs/schemas.md.
     pub avro: Option<AvroConfig>,
-    /// The settings of the format `protobuf`.
+    /// The settings of the format `protobuf`. See docs/schemas.md.
     pub protobuf: Option<ProtobufConfig>,
     /// The settings of the format `csv`.
     pub csv: Option<CsvConfig>,
@@ -299,7 +327,7 @@ pub struct TargetConfig {
     pub fixed: Option<FixedConfig>,
     /// The settings of the format `xml`.
     pub xml: Option<XmlConfig>,
-    /// How `csv`, `fixed` and `xml` spell their text, dates and numbers.
+    /// How `csv`, `fixed` and `xml` spell their text, dates and numbers. See docs/text-formats.md.
     pub text: Option<TextConfig>,
 }
 
@@ -324,7 +352,7 @@ pub enum UnfitPolicy {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NameCase {
-    /// So that queries need no quotes.
+    /// Upper case, so that queries need no quotes.
     Upper,
     /// As at the source.
     Preserve,
@@ -333,8 +361,9 @@ pub enum NameCase {
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Duplicates {
+    /// Pass over it.
     Drop,
-    /// For a sender whose ids don't tell its messages apart.
+    /// Take it again, for a sender whose ids don't tell its messages apart.
     Keep,
 }
 

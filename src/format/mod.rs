@@ -31,7 +31,9 @@ pub enum Format {
     Avro,
     /// Protobuf, whose schema is in a registry or in a .proto file.
     Protobuf,
+    /// Rows of text with a delimiter.
     Csv,
+    /// An XML element for each row.
     Xml,
     /// Text in columns of fixed lengths.
     Fixed,

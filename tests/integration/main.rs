@@ -8,6 +8,7 @@ mod cutover;
 mod dead_letters;
 mod destinations;
 mod eventhubs;
+mod examples;
 mod faults;
 mod gaps;
 mod histories;

@@ -52,7 +52,7 @@ pub const LISTED: &[Listed] = &[
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FilesConfig {
-    /// By default `snappy` for Parquet, `gzip` for Avro, and else `none`.
+    /// How the files are compressed. By default `snappy` for Parquet, `gzip` for Avro, and else `none`.
     pub compression: Option<Compression>,
     /// How a table's folder is divided. By default, it isn't.
     pub partition: Option<Partition>,

@@ -75,7 +75,7 @@ pub struct HandlerConfig {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExecConfig {
-    /// By default, `each`.
+    /// How the command is run. By default, `each`.
     pub mode: Option<Mode>,
     /// A `worker`: start it again after this many messages. By default, never.
     pub restart_after: Option<NonZeroU64>,
@@ -88,17 +88,17 @@ pub struct ExecConfig {
 pub struct OutputConfig {
     /// A queue, a file store or another handler.
     pub url: Option<String>,
-    /// As a target's.
+    /// The settings of that URL, as in a target's `properties`.
     #[serde(default)]
     pub properties: Properties,
-    /// A file store: as a target's.
+    /// A file store: the format of its files, as in a target's `format`.
     pub format: Option<Format>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpConfig {
-    /// By default, `POST`.
+    /// The method of each request. By default, `POST`.
     pub method: Option<Method>,
     /// Sent with each request.
     #[serde(default)]
@@ -107,7 +107,8 @@ pub struct HttpConfig {
     pub token: Option<String>,
     /// Signs each request as Standard Webhooks says. It is `whsec_` and 24 or more bytes in base64.
     pub secret: Option<String>,
-    /// JSON to send for each message, with its fields in double braces, such as `{{value.id}}`. By default, the message.
+    /// JSON to send for each message, with its fields in double braces, such as `{{value.id}}`. By default, the
+    /// message.
     pub body: Option<String>,
     /// From an operation (`r`, `c`, `u`, `d` or `t`) to the JSON for it, in place of `body`.
     #[serde(default)]
@@ -116,7 +117,7 @@ pub struct HttpConfig {
     pub ca_file: Option<String>,
     /// A client certificate, as a PEM file.
     pub certificate_file: Option<String>,
-    /// Its key, unless that is in the same file.
+    /// The PEM file of that certificate's key. By default, the certificate's file.
     pub key_file: Option<String>,
 }
 
@@ -137,7 +138,7 @@ pub struct EmailConfig {
     pub to: Option<Vec<String>>,
     /// Text with a message's fields in double braces, such as `{{key.id}}`. By default, it names the table or topic.
     pub subject: Option<String>,
-    /// The same, and sent as plain text. By default, the message's JSON.
+    /// The mail's plain text, with fields in double braces as in `subject`. By default, the message's JSON.
     pub body: Option<String>,
 }
 

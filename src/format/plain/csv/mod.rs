@@ -27,7 +27,8 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CsvConfig {
-    /// One character, or `tab`. By default a comma is written, and a comma, semicolon, tab or bar is found when reading.
+    /// One character, or `tab`. By default a comma is written, and a comma, semicolon, tab or bar is found when
+    /// reading.
     pub delimiter: Option<String>,
     /// The columns' names, for rows with no header.
     pub columns: Option<Vec<String>>,
