@@ -20,6 +20,8 @@ pub enum Fault {
     Gap,
     /// The command line or the configuration is wrong.
     Usage,
+    /// The server doesn't let a caller of its API ask for this.
+    Forbidden,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,6 +17,7 @@ mod pipeline;
 #[doc(hidden)]
 pub mod probes;
 mod queue;
+mod serve;
 mod source;
 mod sql;
 mod target;

@@ -115,6 +115,11 @@ impl Batch {
         self.unchanged[first..].iter().take_while(move |cell| cell.0 == row).map(|cell| cell.1)
     }
 
+    /// What its cells take, without the room that their buffers have to spare.
+    pub fn filled_bytes(&self) -> usize {
+        self.columns.iter().filter_map(|column| column.to_data().get_slice_memory_size().ok()).sum()
+    }
+
     pub fn memory(&self) -> usize {
         self.columns.iter().map(|column| column.get_array_memory_size()).sum::<usize>()
             + self.ops.capacity()

@@ -77,7 +77,13 @@ impl TablePatterns {
     }
 
     pub fn choosing(table: &TableName) -> String {
-        format!("'{}'", table.to_string().replace([',', '*', '\''], "?"))
+        format!("'{}'", Self::naming(table).replace([',', '\''], "?"))
+    }
+
+    /// The closest pattern to a table's name. None can spell `*`, or start with `!`.
+    pub fn naming(table: &TableName) -> String {
+        let pattern = table.to_string().replace('*', "?");
+        pattern.strip_prefix('!').map_or_else(|| pattern.clone(), |rest| format!("?{rest}"))
     }
 }
 

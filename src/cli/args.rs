@@ -20,7 +20,7 @@ Examples:
   logwake run 'kafka://broker:9092/shop.*' postgres://dw/dw
   logwake run kafka://broker:9092/clicks duckdb:web.duckdb --format json
   logwake run rabbitmq://app@mq/orders kafka://broker:9092/orders
-  logwake run --config logwake.toml
+  logwake serve --config logwake.toml
   logwake verify postgres://app@db/shop duckdb:shop.duckdb --repair
 
 Exit status: 0 done, 1 needs a person, 2 wrong usage, 3 a --once run that did not finish.";
@@ -51,6 +51,24 @@ pub enum Command {
         /// Stop when all that the source held at the start is committed at the target
         #[arg(long)]
         once: bool,
+        /// Serve /metrics, /healthz, /api/pipelines and the console at this address, such as 127.0.0.1:8470
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
+    },
+    /// Run many pipelines under a supervisor, with the HTTP API and the console
+    Serve {
+        /// Take pipelines and settings from this file, and follow its changes
+        #[arg(long, value_name = "FILE", default_value = "logwake.toml")]
+        config: PathBuf,
+        /// The address to serve at [default: serve.listen, else 127.0.0.1:8470]
+        #[arg(long, value_name = "ADDR", env = "LOGWAKE_LISTEN")]
+        listen: Option<String>,
+    },
+    /// Exit with status 0 if a logwake answers at an address, for a container's health check
+    Health {
+        /// The address that it serves at
+        #[arg(long, value_name = "ADDR", env = "LOGWAKE_LISTEN", default_value = crate::serve::USUAL_ADDRESS)]
+        listen: String,
     },
     /// List the planned tables and every problem at both ends, changing nothing
     Check {

@@ -6,6 +6,7 @@ mod logs;
 mod progress;
 mod report;
 mod run;
+mod signals;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -18,7 +19,11 @@ use crate::config::{self, Catalog, without_passwords};
 use crate::error::{Error, Fault, Result};
 use crate::pipeline::{Pipeline, Until, manage};
 use crate::queue::peek;
+use crate::serve;
 use crate::verify::{self, Mending};
+
+/// Each pipeline into DuckDB keeps one for itself.
+const MOST_THREADS: usize = 4096;
 
 /// In rising order of what is reported when pipelines end differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +38,8 @@ pub fn main() -> ExitCode {
     let exit = match Cli::try_parse() {
         Ok(cli) => {
             let console = logs::start(cli.log_format);
-            let runtime = tokio::runtime::Runtime::new().map_err(Error::unexpected);
+            let mut builder = tokio::runtime::Builder::new_multi_thread();
+            let runtime = builder.enable_all().max_blocking_threads(MOST_THREADS).build().map_err(Error::unexpected);
             let exit = runtime.and_then(|runtime| {
                 let exit = runtime.block_on(execute(cli.command, &console));
                 // A statement that is still running at the target must not delay the exit.
@@ -70,9 +76,13 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command, console: &Console) -> Result<Exit> {
     match command {
-        Command::Run { pipelines, once } => {
-            run::run(&pipelines, if once { Until::CaughtUp } else { Until::Stopped }, console).await
+        Command::Run { pipelines, once, listen } => {
+            run::run(&pipelines, if once { Until::CaughtUp } else { Until::Stopped }, listen, console).await
         }
+        Command::Serve { config, listen } => {
+            serve::serve(&config, listen, signals::stop()?, signals::reloads()?).await.map(|()| Exit::Done)
+        }
+        Command::Health { listen } => serve::probe(&listen).await.map(|()| Exit::Done),
         Command::Check { pipelines } => {
             let mut exit = Exit::Done;
             for pipeline in load(&pipelines)? {
@@ -106,7 +116,7 @@ async fn execute(command: Command, console: &Console) -> Result<Exit> {
                 reports.push(report);
             }
             if reports.is_empty() {
-                return Err(no_such_table());
+                return Err(manage::no_such_table());
             }
             if json {
                 print(&(serde_json::to_string_pretty(&reports).map_err(Error::unexpected)? + "\n"));
@@ -122,7 +132,7 @@ async fn execute(command: Command, console: &Console) -> Result<Exit> {
                 print(&report::printable(&Vec::from_iter(marked.iter().map(line))));
                 count += marked.len();
             }
-            if count == 0 { Err(no_such_table()) } else { Ok(Exit::Done) }
+            if count == 0 { Err(manage::no_such_table()) } else { Ok(Exit::Done) }
         }
         Command::Replay { pipelines } => {
             let ((flags, tables), mut is_done) = (pipelines.narrowed()?, true);
@@ -191,10 +201,6 @@ async fn execute(command: Command, console: &Console) -> Result<Exit> {
     }
 }
 
-fn no_such_table() -> Error {
-    Error::stop("the pipeline has no such table", "`logwake status` lists its tables")
-}
-
 fn done_if(is_done: bool) -> Exit {
     if is_done { Exit::Done } else { Exit::NeedsPerson }
 }
@@ -214,5 +220,5 @@ fn fail(error: &Error) -> Exit {
 }
 
 fn exit_for(error: &Error) -> Exit {
-    if error.fault == Fault::Usage { Exit::Usage } else { Exit::NeedsPerson }
+    if matches!(error.fault, Fault::Usage | Fault::Forbidden) { Exit::Usage } else { Exit::NeedsPerson }
 }

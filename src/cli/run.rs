@@ -2,50 +2,49 @@
 
 use std::sync::Arc;
 
-use indicatif::HumanBytes;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error, error_span, info, warn};
 
 use super::args::PipelineArgs;
 use super::logs::Console;
-use super::{Exit, fail, load, progress};
-use crate::config::DEFAULT_NAME;
-use crate::error::{Error, Result};
-use crate::pipeline::{self, Finish, Pipeline, Progress, Until};
+use super::{Exit, fail, progress, signals};
+use crate::config::{self, DEFAULT_NAME};
+use crate::error::Result;
+use crate::pipeline::{self, Finish, Pipeline, Until};
+use crate::serve::{self, Post};
 
-pub async fn run(args: &PipelineArgs, until: Until, console: &Console) -> Result<Exit> {
-    let pipelines = load(args)?;
-    let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, stop) = (signal(kind).map_err(Error::unexpected)?, stop.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            info!("stopping");
-            stop.cancel();
-        });
+pub async fn run(args: &PipelineArgs, until: Until, listen: Option<String>, console: &Console) -> Result<Exit> {
+    let (selection, mut pipelines) = (args.selection()?, Vec::new());
+    for definition in config::definitions(&selection, &args.flags())? {
+        pipelines.push((selection.blame(&definition.name, definition.build())?, Post::unsupervised(definition)));
     }
-    let running = pipelines.into_iter().map(|pipeline| {
+    let stop = signals::stop()?;
+    if let Some(address) = listen {
+        serve::show(pipelines.iter().map(|(_, post)| post.clone()).collect(), &address).await?;
+    }
+    let running = pipelines.into_iter().map(|(pipeline, post)| {
         let span =
             if pipeline.name == DEFAULT_NAME { Span::none() } else { error_span!("pipeline", name = pipeline.name) };
         let drop_command = args.drop_command(&pipeline.name);
-        tokio::spawn(run_one(pipeline, until, drop_command, stop.clone(), console.clone()).instrument(span))
+        tokio::spawn(run_one(pipeline, post, until, drop_command, stop.clone(), console.clone()).instrument(span))
     });
     Ok(futures::future::try_join_all(running).await?.into_iter().fold(Exit::Done, Exit::max))
 }
 
 async fn run_one(
     pipeline: Pipeline,
+    post: Arc<Post>,
     until: Until,
     drop_command: String,
     stop: CancellationToken,
     console: Console,
 ) -> Exit {
-    let progress = Arc::new(Progress::default());
+    let progress = &post.progress;
     let outcome = tokio::select! {
-        outcome = pipeline::run(&pipeline, until, &progress, &stop) => outcome,
-        never = progress::show(&pipeline.name, &progress, &console) => match never {},
+        outcome = pipeline::run(&pipeline, until, progress, &stop) => outcome,
+        never = progress::show(&pipeline.name, progress, &console) => match never {},
     };
+    post.finished(&outcome.finish);
     let tally = progress.tally();
     let exit = match outcome.finish {
         Finish::Done => {
@@ -70,13 +69,7 @@ async fn run_one(
         }
     };
     if let Some(slot) = outcome.slot {
-        let retained =
-            slot.retained_bytes.map_or_else(|| "an unknown amount".to_owned(), |bytes| HumanBytes(bytes).to_string());
-        warn!(
-            "the slot {} stays at the source, and retains {retained} of log, which grows until the pipeline runs again; \
-             if it won't, remove it with: {drop_command}",
-            slot.name
-        );
+        warn!("{}", slot.left_behind(&drop_command));
     }
     exit
 }

@@ -12,13 +12,15 @@ pub struct Address {
     /// The URL's parts are `user`, `password`, `host`, `port` and `dbname`.
     settings: BTreeMap<String, String>,
     known: Vec<&'static str>,
+    is_confined: bool,
 }
 
 impl Address {
     pub fn new(url: &str, properties: BTreeMap<String, String>) -> Result<Self> {
         let mut settings = url::parse(url)?;
         settings.extend(properties);
-        Ok(Self { url: url.to_owned(), settings, known: Vec::new() })
+        let is_confined = settings.remove(url::CONFINED).is_some();
+        Ok(Self { url: url.to_owned(), settings, known: Vec::new(), is_confined })
     }
 
     pub fn take(&mut self, name: &'static str) -> Option<String> {
@@ -34,7 +36,7 @@ impl Address {
 
     /// From the settings, or else from the variable that the vendor's own tools read.
     pub fn take_or(&mut self, name: &'static str, variable: &str) -> Option<String> {
-        self.take(name).or_else(|| std::env::var(variable).ok().filter(|value| !value.is_empty()))
+        self.take(name).or_else(|| std::env::var(variable).ok().filter(|value| !value.is_empty() && !self.is_confined))
     }
 
     pub fn port(&mut self, usual: u16) -> Result<u16> {

@@ -24,4 +24,4 @@ pub mod registry;
 pub mod rest;
 pub mod store;
 pub mod tls;
-mod url;
+pub mod url;

@@ -6,6 +6,9 @@ use percent_encoding::percent_decode_str;
 
 use crate::error::{Error, Result};
 
+/// With this property, a connection takes nothing from the process's variables or its home folder. No URL can spell it.
+pub const CONFINED: &str = "\0confined";
+
 pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
     let rest = url.split_once("://").ok_or_else(|| malformed("it lacks '//'"))?.1;
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));

@@ -1,81 +1,113 @@
 //! Reads the configuration file. No error quotes a line of it, since any line may hold a password.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
+use super::allowance::Allowance;
 use super::connectors::names_file;
+use super::definition::Definition;
 use super::interpolate::interpolate;
 use super::model::{ConnectionConfig, FileConfig, PipelineConfig, Properties, RegistryConfig, Service, SourceConfig};
-use super::nearest;
+use super::roster::{Entries, Roster};
+use super::{nearest, server};
 use crate::error::{Error, Result};
 use crate::sql::list;
 
-/// Gives the chosen pipelines, each with its connections folded in.
-pub fn load(path: &Path, names: &[String]) -> Result<Vec<(String, PipelineConfig)>> {
-    let file = read(path)?;
-    if file.pipelines.is_empty() {
-        return Err(Error::usage(
-            format!("{} has no pipeline", path.display()),
-            "add a [pipelines.NAME] with a source and a target",
-        ));
+pub struct ConfigFile {
+    pub path: PathBuf,
+    pub config: FileConfig,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            let remedy = match error.kind() {
+                std::io::ErrorKind::NotFound => "correct the path, or write a file with `logwake init`",
+                _ => "name a TOML file that is saved as UTF-8",
+            };
+            Error::usage(format!("can't read {}: {error}", path.display()), remedy)
+        })?;
+        let config = toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.as_bytes().get(..span.start)).unwrap_or_default();
+            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+            explain(error.message()).context(format_args!("{}, line {line}", path.display()))
+        })?;
+        Ok(Self { path: path.to_owned(), config })
     }
-    if let Some(unknown) = names.iter().find(|name| !file.pipelines.contains_key(*name)) {
-        return Err(Error::usage(
-            format!("{} has no pipeline '{}'", path.display(), super::without_passwords(unknown)),
-            format!("choose from {}", list(file.pipelines.keys())),
-        ));
+
+    /// Where its relative paths start.
+    pub fn folder(&self) -> PathBuf {
+        self.path.with_file_name("")
     }
-    let resolve = |pipeline| {
-        let mut pipeline: PipelineConfig = interpolate(pipeline)?;
+
+    pub fn roster(&self) -> Result<Roster> {
+        let given = interpolate(&self.config.serve.folder).map_err(|error| error.context("serve"))?;
+        Ok(Roster { folder: given.map_or(self.path.with_extension("state"), |folder| self.folder().join(folder)) })
+    }
+
+    /// No names choose all of its own. A name may also be of one that the API has created.
+    pub fn choose(&self, names: &[String]) -> Result<Vec<Definition>> {
+        let (own, path) = (&self.config.pipelines, self.path.display());
+        let no_pipeline =
+            || Error::usage(format!("{path} has no pipeline"), "add a [pipelines.NAME] with a source and a target");
+        let names = if names.is_empty() { BTreeSet::from_iter(own.keys()) } else { BTreeSet::from_iter(names) };
+        // Only the server's user can read it, and the file's own pipelines don't need it.
+        let lacks_some = names.iter().any(|name| !own.contains_key(*name));
+        let mut created = if lacks_some { self.roster()?.read()? } else { Entries::new() };
+        created.retain(|_, entry| entry.pipeline.is_some());
+        if own.is_empty() && created.is_empty() {
+            return Err(no_pipeline());
+        }
+        let choose = |name: &String| {
+            let defined = match (own.get(name), created.get(name).and_then(|entry| entry.pipeline.as_ref())) {
+                (Some(config), _) => self.define(name, config),
+                (None, Some(given)) => server::define(self, &Allowance::new(self)?, name, given),
+                (None, None) => {
+                    return Err(Error::usage(
+                        format!("{path} has no pipeline '{}'", super::without_passwords(name)),
+                        format!("choose from {}", list(own.keys().chain(created.keys()))),
+                    ));
+                }
+            };
+            defined.map_err(|error| error.context(format_args!("pipeline {name}")))
+        };
+        names.into_iter().map(choose).collect()
+    }
+
+    pub fn define(&self, name: &str, config: &PipelineConfig) -> Result<Definition> {
+        Definition::new(name.to_owned(), self.connect(interpolate(config)?)?)
+    }
+
+    /// Folds in its connections.
+    pub fn connect(&self, mut pipeline: PipelineConfig) -> Result<PipelineConfig> {
         let (source, target) = (&mut pipeline.source, &mut pipeline.target);
-        if let Some(connection) = find(&file.connections, source.connection.take())? {
+        if let Some(connection) = find(&self.config.connections, source.connection.take())? {
             connection.fold_into(&mut source.url, &mut source.properties, &mut source.registry, &mut source.service);
         }
-        if let Some(connection) = find(&file.connections, target.connection.take())? {
+        if let Some(connection) = find(&self.config.connections, target.connection.take())? {
             connection.fold_into(&mut target.url, &mut target.properties, &mut target.registry, &mut target.service);
         }
         let urls =
             [&mut source.url, &mut source.dead_letters, &mut target.url, &mut target.dead_letters, &mut target.state];
-        urls.into_iter().flatten().for_each(|url| anchor(url, path));
+        urls.into_iter().flatten().for_each(|url| self.anchor(url));
         let output = target.exec.iter_mut().flat_map(|exec| &mut exec.output);
-        output.flat_map(|output| &mut output.url).for_each(|url| anchor(url, path));
-        Result::<_>::Ok(pipeline)
-    };
-    let chosen = file.pipelines.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
-    chosen
-        .map(|(name, pipeline)| {
-            Ok((name.clone(), resolve(pipeline).map_err(|error| error.context(format_args!("pipeline {name}")))?))
-        })
-        .collect()
-}
-
-/// As a source.
-pub fn connection(path: &Path, name: &str) -> Result<SourceConfig> {
-    let mut source = SourceConfig::default();
-    if let Some(connection) = find(&read(path)?.connections, Some(name.to_owned()))? {
-        connection.fold_into(&mut source.url, &mut source.properties, &mut source.registry, &mut source.service);
+        output.flat_map(|output| &mut output.url).for_each(|url| self.anchor(url));
+        Ok(pipeline)
     }
-    source.url.iter_mut().for_each(|url| anchor(url, path));
-    Ok(source)
-}
 
-fn read(path: &Path) -> Result<FileConfig> {
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        Error::usage(format!("can't read {}: {error}", path.display()), "name a TOML file that is saved as UTF-8")
-    })?;
-    toml::from_str(&text).map_err(|error| {
-        let before = error.span().and_then(|span| text.as_bytes().get(..span.start)).unwrap_or_default();
-        let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        explain(error.message()).context(format_args!("{}, line {line}", path.display()))
-    })
-}
+    /// As a source.
+    pub fn connection(&self, name: &str) -> Result<SourceConfig> {
+        let source = SourceConfig { connection: Some(name.to_owned()), ..SourceConfig::default() };
+        Ok(self.connect(PipelineConfig { source, ..PipelineConfig::default() })?.source)
+    }
 
-/// Otherwise a run from another folder would start a second copy, with a second slot.
-fn anchor(url: &mut String, config: &Path) {
-    if let Some((scheme, file)) = names_file(url).filter(|(_, file)| !matches!(*file, "" | ":memory:")) {
-        *url = format!("{scheme}:{}", config.with_file_name("").join(file).display());
+    /// Otherwise a run from another folder would start a second copy, with a second slot.
+    fn anchor(&self, url: &mut String) {
+        if let Some((scheme, file)) = names_file(url).filter(|(_, file)| !matches!(*file, "" | ":memory:")) {
+            *url = format!("{scheme}:{}", self.folder().join(file).display());
+        }
     }
 }
 

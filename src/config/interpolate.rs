@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+type LookUp<'a> = dyn Fn(&str) -> Result<String> + 'a;
+
 #[derive(Clone, Copy)]
 enum Within {
     Text,
@@ -18,12 +20,16 @@ enum Within {
 }
 
 pub fn interpolate<T: Serialize + DeserializeOwned>(config: &T) -> Result<T> {
+    interpolate_with(config, &look_up)
+}
+
+pub fn interpolate_with<T: Serialize + DeserializeOwned>(config: &T, look_up: &LookUp<'_>) -> Result<T> {
     let mut value = serde_json::to_value(config).map_err(Error::unexpected)?;
-    walk("", &mut value)?;
+    walk("", &mut value, look_up)?;
     serde_json::from_value(value).map_err(Error::unexpected)
 }
 
-fn walk(key: &str, value: &mut Value) -> Result<()> {
+fn walk(key: &str, value: &mut Value, look_up: &LookUp<'_>) -> Result<()> {
     match value {
         Value::String(text) => {
             let within = match key {
@@ -33,9 +39,11 @@ fn walk(key: &str, value: &mut Value) -> Result<()> {
             };
             *text = expand(text, within, look_up)?
         }
-        Value::Array(items) => items.iter_mut().try_for_each(|item| walk(key, item))?,
-        Value::Object(routes) if key == "routes" => routes.values_mut().try_for_each(|url| walk("url", url))?,
-        Value::Object(fields) => fields.iter_mut().try_for_each(|(key, field)| walk(key, field))?,
+        Value::Array(items) => items.iter_mut().try_for_each(|item| walk(key, item, look_up))?,
+        Value::Object(routes) if key == "routes" => {
+            routes.values_mut().try_for_each(|url| walk("url", url, look_up))?
+        }
+        Value::Object(fields) => fields.iter_mut().try_for_each(|(key, field)| walk(key, field, look_up))?,
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
     Ok(())
@@ -70,7 +78,7 @@ fn expand(mut text: &str, within: Within, look_up: impl Fn(&str) -> Result<Strin
     Ok(expanded + text)
 }
 
-fn look_up(name: &str) -> Result<String> {
+pub fn look_up(name: &str) -> Result<String> {
     let Some(path) = name.strip_prefix("file:") else {
         return std::env::var(name).map_err(|_| {
             Error::usage(format!("the variable {name} is not set to text"), "set it in logwake's environment")

@@ -1,8 +1,10 @@
 //! The typed configuration, and its layers: defaults, the connection, the pipeline, flags.
 
+mod allowance;
 mod carriers;
 mod checks;
 mod connectors;
+mod definition;
 mod destinations;
 mod ends;
 #[cfg(feature = "eventhubs")]
@@ -15,6 +17,9 @@ mod model;
 mod naming;
 mod queues;
 mod redact;
+pub mod roster;
+mod schedule;
+pub mod server;
 mod set;
 mod shaping;
 mod state;
@@ -24,15 +29,19 @@ mod warehouses;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
+pub use definition::Definition;
 pub use ends::source_at;
+pub use file::explain;
 pub use messages::Catalog;
+pub use model::PipelineConfig;
 pub use redact::without_passwords;
+pub use schedule::Schedule;
 
-use self::model::{PipelineConfig, SourceConfig};
+use self::file::ConfigFile;
+use self::model::SourceConfig;
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::pipeline::Pipeline;
-use crate::pipeline::transform::SchemaPolicy;
 use crate::queue::peek::PeekOptions;
 use crate::source::SnapshotMode;
 use crate::sql::keeping::WriteMode;
@@ -53,6 +62,16 @@ pub enum Selection {
     },
 }
 
+impl Selection {
+    /// Says which of a file's pipelines an error is about.
+    pub fn blame<T>(&self, name: &str, outcome: Result<T>) -> Result<T> {
+        match self {
+            Self::File { .. } => outcome.map_err(|error| error.context(format_args!("pipeline {name}"))),
+            Self::Urls { .. } => outcome,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Flags {
     pub name: Option<String>,
@@ -65,7 +84,10 @@ pub struct Flags {
 }
 
 pub fn pipelines(selection: &Selection, flags: &Flags) -> Result<Vec<Pipeline>> {
-    completed(selection, flags, Ok)
+    definitions(selection, flags)?
+        .iter()
+        .map(|definition| selection.blame(&definition.name, definition.build()))
+        .collect()
 }
 
 /// What a Rust function takes.
@@ -77,7 +99,7 @@ pub enum Calls {
 
 /// Takes a selection of one pipeline.
 pub fn into_function(selection: &Selection, flags: &Flags, calls: Calls, body: &Body) -> Result<Pipeline> {
-    let complete = |mut config: PipelineConfig| {
+    let complete = |config: &mut PipelineConfig| {
         if !config.target.url.as_deref().is_some_and(|url| url.starts_with("function:")) {
             return Err(Error::usage("its target is no function", "write target = { url = \"function:NAME\" }"));
         }
@@ -90,75 +112,51 @@ pub fn into_function(selection: &Selection, flags: &Flags, calls: Calls, body: &
             (Calls::Batches, None) => handler.batch = NonZeroU16::new(FUNCTION_BATCH),
             _ => {}
         }
-        Ok(config)
+        Ok(())
     };
-    completed(selection, flags, complete)?.pop().ok_or_else(|| Error::unexpected("no pipeline was chosen"))
+    let mut chosen = definitions(selection, flags)?.pop().ok_or_else(|| Error::unexpected("no pipeline was chosen"))?;
+    let built = complete(&mut chosen.config).and_then(|()| chosen.build());
+    selection.blame(&chosen.name, built)
 }
 
-/// Takes the last layer.
-fn completed(
-    selection: &Selection,
-    flags: &Flags,
-    complete: impl Fn(PipelineConfig) -> Result<PipelineConfig>,
-) -> Result<Vec<Pipeline>> {
+pub fn definitions(selection: &Selection, flags: &Flags) -> Result<Vec<Definition>> {
     let chosen = match selection {
         Selection::Urls { source, target } => {
             let mut config = PipelineConfig::default();
             (config.source.url, config.target.url) = (Some(source.clone()), Some(target.clone()));
-            vec![(DEFAULT_NAME.to_owned(), config)]
+            vec![Definition::new(DEFAULT_NAME.to_owned(), config)?]
         }
-        Selection::File { path, names } => file::load(path, names)?,
+        Selection::File { path, names } => ConfigFile::read(path)?.choose(names)?,
     };
     if flags.name.is_some() && chosen.len() > 1 {
         return Err(Error::usage("--name can't name several pipelines", "choose one of the file's pipelines"));
     }
-    let build = |(name, mut config): (String, PipelineConfig)| {
+    let flagged = |Definition { name, mut config }: Definition| {
         config.tables = flags.tables.clone().or(config.tables);
         config.snapshot = flags.snapshot.or(config.snapshot);
         config.format = flags.format.or(config.format);
         config.write = flags.write.or(config.write);
-        let name = flags.name.clone().unwrap_or(name);
-        if name.is_empty() || name.contains(char::is_control) {
-            return Err(Error::usage("a pipeline's name is empty, or has a control character", "choose another"));
-        }
-        let config = set::apply(config, &flags.settings).and_then(&complete);
-        config.and_then(|config| connectors::pipeline(name.clone(), config)).map_err(|error| {
-            if matches!(selection, Selection::File { .. }) {
-                error.context(format_args!("pipeline {name}"))
-            } else {
-                error
-            }
-        })
+        let Definition { name, config } = Definition::new(flags.name.clone().unwrap_or(name), config)?;
+        Ok(Definition { config: selection.blame(&name, set::apply(config, &flags.settings))?, name })
     };
-    chosen.into_iter().map(build).collect()
+    chosen.into_iter().map(flagged).collect()
 }
 
 /// Each from its database to its database. One that applies topics stands for their publisher too, if the file has that.
 pub fn routes(selection: &Selection, flags: &Flags) -> Result<Vec<Pipeline>> {
-    let mut routes = pipelines(selection, flags)?;
-    let Selection::File { path, names } = selection else { return Ok(routes) };
-    let chosen = file::load(path, names)?;
-    let is_relayed = |config: &PipelineConfig| config.source.url.as_deref().is_some_and(connectors::is_queue);
-    let all = if chosen.iter().any(|(_, config)| is_relayed(config)) { file::load(path, &[])? } else { Vec::new() };
-    let mut publishers = Vec::new();
-    for (route, (_, config)) in routes.iter_mut().zip(&chosen).filter(|(_, (_, config))| is_relayed(config)) {
-        let topics = config.source.url.as_deref().unwrap_or_default();
-        let writes_them = |prefix: &str| {
-            topics.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '*']))
-        };
-        if let Some((name, config)) = all.iter().find(|(_, other)| other.target.url.as_deref().is_some_and(writes_them))
-        {
-            let publisher = connectors::pipeline(name.clone(), config.clone())?;
-            route.source = publisher.source;
-            route.transforms.splice(..0, publisher.transforms);
-            if publisher.on_schema_change == SchemaPolicy::Ignore {
-                route.on_schema_change = SchemaPolicy::Ignore;
-            }
-            publishers.push(name);
+    let chosen = definitions(selection, flags)?;
+    let is_relayed = |chosen: &Definition| chosen.config.source.url.as_deref().is_some_and(connectors::is_queue);
+    let all = match selection {
+        Selection::File { path, names } if chosen.iter().any(is_relayed) => {
+            let file = ConfigFile::read(path)?;
+            file.choose(&Vec::from_iter(file.config.pipelines.keys().chain(names).cloned()))?
         }
-    }
-    routes.retain(|route| !publishers.contains(&&route.name));
-    Ok(routes)
+        _ => Vec::new(),
+    };
+    let publishers = Vec::from_iter(chosen.iter().map(|chosen| chosen.publisher(&all)));
+    let is_publisher = |chosen: &Definition| publishers.iter().flatten().any(|publisher| publisher.name == chosen.name);
+    let routes = chosen.iter().zip(&publishers).filter(|(chosen, _)| !is_publisher(chosen));
+    routes.map(|(chosen, publisher)| selection.blame(&chosen.name, chosen.route(*publisher))).collect()
 }
 
 /// One end, for a command that only looks at it. With a file, the name is a connection's, and else it is a URL.
@@ -179,7 +177,7 @@ impl Look<'_> {
 
     fn source(&self) -> Result<SourceConfig> {
         let source = match self.file {
-            Some(path) => file::connection(path, self.name)?,
+            Some(path) => ConfigFile::read(path)?.connection(self.name)?,
             None => SourceConfig { url: Some(self.name.to_owned()), ..SourceConfig::default() },
         };
         let source = SourceConfig { format: self.flags.format, ..source };

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::destinations::files::FilesConfig;
 use super::destinations::handlers::{EmailConfig, ExecConfig, HandlerConfig, HttpConfig};
 use super::file_sources::FileSourceConfig;
+use super::server::ServeConfig;
 use crate::format::Format;
 use crate::format::plain::avro::AvroConfig;
 use crate::format::plain::csv::CsvConfig;
@@ -36,6 +37,9 @@ pub struct FileConfig {
     /// Pipelines by name. The name is part of how a pipeline finds its checkpoint.
     #[serde(default)]
     pub pipelines: BTreeMap<String, PipelineConfig>,
+    /// The settings of `logwake serve`.
+    #[serde(default)]
+    pub serve: ServeConfig,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +108,9 @@ pub struct PipelineConfig {
     pub transforms: BTreeMap<String, TransformConfig>,
     /// The secret of the mask `hash`, of 16 characters or more.
     pub mask_key: Option<String>,
+    /// Has `logwake serve` run it as with `--once`: at an interval such as `15m`, or by a cron expression in UTC such
+    /// as `0 3 * * *`. By default it runs continuously, as it always does under `logwake run`.
+    pub schedule: Option<Property>,
 }
 
 /// Columns go by their names at the source, present or former.

@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::audit::Mirror;
 use super::{
-    Access, CheckpointStore, Held, Holdings, Inspection, Offer, Origin, Parked, PipelineId, Record, Sink, Target,
-    TargetConnector, Written,
+    Access, CheckpointStore, Held, Holdings, Inspection, Offer, Origin, Parked, PipelineId, Progress, Record, Sink,
+    Target, TargetConnector, Written,
 };
 use crate::change::{Checkpoint, Event, Share, TableName, TableSchema};
 use crate::error::{Error, Result};
@@ -62,6 +62,8 @@ pub trait Courier: Send {
     fn gathers(&self) -> bool {
         false
     }
+    /// As `Sink::report_to`.
+    fn report_to(&mut self, _: &Arc<Progress>) {}
     /// Comes before `inspect`, and before `forget`.
     fn recall(&mut self, _past: Past<'_>) -> Result<()> {
         Ok(())
@@ -200,6 +202,10 @@ fn unwrap(stored: Option<&Checkpoint>) -> Result<Wrapped> {
 impl Sink for Apart {
     fn gathers(&self) -> bool {
         self.courier.gathers()
+    }
+
+    fn report_to(&mut self, progress: &Arc<Progress>) {
+        self.courier.report_to(progress);
     }
 
     async fn written(&mut self, pipeline: &PipelineId) -> Result<Vec<Written>> {

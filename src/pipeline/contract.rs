@@ -6,12 +6,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use indicatif::HumanBytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::audit::{Mirror, Original};
-use super::{Outlet, resync_command};
+use super::{Outlet, Progress, resync_command};
 use crate::change::{Checkpoint, Database, Event, Share, TableName, TableSchema};
 use crate::error::{Error, Findings, Result};
 
@@ -61,7 +62,7 @@ pub enum Ending {
     Resurvey,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Being copied, or waiting to be.
@@ -96,6 +97,29 @@ pub struct Slot {
     pub name: String,
     pub active: bool,
     pub retained_bytes: Option<u64>,
+    /// The most that the source lets it retain.
+    pub limit_bytes: Option<u64>,
+}
+
+impl Slot {
+    /// Takes the command that drops it.
+    pub fn left_behind(&self, command: &str) -> String {
+        let retained =
+            self.retained_bytes.map_or("an unknown amount".to_owned(), |bytes| HumanBytes(bytes).to_string());
+        format!(
+            "the slot {} stays at the source, and retains {retained} of log, which grows until the pipeline runs again; \
+             if it won't, remove it with: {command}",
+            self.name
+        )
+    }
+}
+
+/// How far a checkpoint is behind its source. `None` is unknown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lag {
+    /// At most how old the oldest change is that the target lacks.
+    pub seconds: Option<f64>,
+    pub bytes: Option<u64>,
 }
 
 #[async_trait]
@@ -107,6 +131,10 @@ pub trait SourceConnector: Send + Sync {
     fn summarize(&self, checkpoint: &Checkpoint) -> Result<Summary>;
     /// Whether several processes may apply it, each its own shares.
     fn is_shared(&self) -> bool {
+        false
+    }
+    /// Whether it knows its lag, and may be asked for that beside a session.
+    fn tells_lag(&self) -> bool {
         false
     }
     async fn connect(&self) -> Result<Box<dyn Source>>;
@@ -130,7 +158,9 @@ pub trait Source: Send + Sync {
     async fn original(self: Box<Self>, pipeline: Option<&Record>) -> Result<Box<dyn Original>>;
     /// Every slot that logwake named, and `also` if it exists.
     async fn slots(&self, also: Option<&str>) -> Result<Vec<Slot>>;
-    async fn lag_seconds(&self, checkpoint: &Checkpoint) -> Result<Option<f64>>;
+    async fn lag(&self, _: &Checkpoint) -> Result<Lag> {
+        Ok(Lag::default())
+    }
     /// Removes what logwake made for the pipeline, and names each thing removed.
     async fn remove(&self, checkpoint: &Checkpoint) -> Result<Vec<String>>;
     async fn remove_slot(&self, name: &str) -> Result<Vec<String>>;
@@ -335,6 +365,8 @@ pub trait Sink: Send {
     fn gathers(&self) -> bool {
         false
     }
+    /// For one that sets rows aside or substitutes values.
+    fn report_to(&mut self, _: &Arc<Progress>) {}
     async fn written(&mut self, pipeline: &PipelineId) -> Result<Vec<Written>>;
     /// Plans where the tables go. Changes nothing.
     async fn inspect(&mut self, pipeline: &PipelineId, offer: &Offer) -> Result<Inspection>;

@@ -15,6 +15,7 @@ use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
 use super::cadence::Cadence;
+use super::progress::Uncommitted;
 use super::transform::Shaper;
 use super::{Progress, Sink, Wants};
 use crate::change::{Checkpoint, Event, Outgoing};
@@ -168,28 +169,21 @@ impl CommitLoop {
     /// Ends when every outlet is gone, or on `stop`. What follows the last commit point stays uncommitted.
     pub async fn run(mut self, sink: &mut dyn Sink, interval: Duration, stop: &CancellationToken) -> Result<()> {
         let most_held = if sink.gathers() { GATHERED_BYTES } else { QUEUE_BYTES as usize };
-        let (mut copied, mut changed, mut cadence) = (0, 0, Cadence::new(interval, most_held));
+        let (mut uncommitted, mut cadence) = (Uncommitted::default(), Cadence::new(interval, most_held));
         // Taking all that has queued up makes commits large under a backlog and small when caught up.
         while let Some(parts) = self.take_all(sink, &mut cadence, stop).await? {
             for mut part in parts {
                 let checkpoint = part.pop_if(|event| matches!(event, Event::Commit(_)));
-                for event in &part {
-                    match event {
-                        Event::Rows(batch) if batch.is_copy() => copied += batch.count(),
-                        Event::Rows(batch) => changed += batch.count(),
-                        Event::Messages(messages) => changed += messages.len() as u64,
-                        _ => {}
-                    }
-                }
+                self.progress.staging(&part, &mut uncommitted);
+                let began = Instant::now();
                 sink.stage(part).await?;
                 if sink.work_off(stop).await?.is_break() {
                     return Ok(());
                 }
-                self.progress.add_copied(std::mem::take(&mut copied));
                 if let Some(Event::Commit(checkpoint)) = checkpoint {
                     sink.commit(&checkpoint).await?;
                     cadence.committed(&checkpoint);
-                    self.progress.committed(&checkpoint, std::mem::take(&mut changed));
+                    self.progress.committed(&checkpoint, std::mem::take(&mut uncommitted), began.elapsed());
                     self.durable.send_replace(Some(checkpoint));
                 }
             }

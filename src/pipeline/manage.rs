@@ -8,7 +8,10 @@ use serde::Serialize;
 
 use super::audit::{Lens, Mirror, Replayed};
 use super::plan::{find, find_or_new, plan};
-use super::{Access, Phase, Pipeline, Placement, Record, Slot, Source, SourceConnector, Target, Terms, Timing, group};
+use super::{
+    Access, Parked, Phase, Pipeline, Placement, Progress, Record, Slot, Source, SourceConnector, Target, Terms, Timing,
+    group,
+};
 use crate::change::{TableName, TablePatterns, TableSchema};
 use crate::error::{Error, Findings, Result};
 
@@ -132,17 +135,14 @@ async fn status(pipeline: &Pipeline, errors: &mut Vec<Error>) -> (Status, Vec<Sl
             if let Some(stored) = &record.checkpoint {
                 let summary = pipeline.source.summarize(stored)?;
                 let parked = target.parked(&record.id).await?;
-                let read =
-                    summary.tables.into_iter().filter(|(name, _)| parked.iter().all(|parked| parked.table != *name));
-                let stale =
-                    parked.iter().map(|parked| (parked.table.clone(), Phase::Stale, Some(parked.reason.clone())));
                 let written = target.written(&record.id).await?;
                 let phase = |name: &TableName, phase| {
                     let copies = || written.iter().filter(|table| table.schema.name == *name);
                     let is_resynced = copies().next().is_some() && copies().all(|table| !table.is_current);
                     if is_resynced && phase == Phase::Stream { Phase::Snapshot } else { phase }
                 };
-                let tables = read.map(|(name, listed)| (name.clone(), phase(&name, listed), None)).chain(stale);
+                let listed = summary.tables.into_iter().map(|(name, listed)| (name.clone(), phase(&name, listed)));
+                let tables = with_parked(listed, &parked);
                 status.tables = Some(
                     tables.map(|(name, phase, reason)| TableStatus { name: name.to_string(), phase, reason }).collect(),
                 );
@@ -161,13 +161,42 @@ async fn status(pipeline: &Pipeline, errors: &mut Vec<Error>) -> (Status, Vec<Sl
             let own = others.extract_if(.., |slot| Some(&slot.name) == status.slot.as_ref()).next();
             status.retained_bytes = own.and_then(|slot| slot.retained_bytes);
             if let Some(checkpoint) = checkpoint.filter(|_| status.phase == Some(Phase::Stream)) {
-                status.lag_seconds = source.lag_seconds(&checkpoint).await?;
+                status.lag_seconds = source.lag(&checkpoint).await?.seconds;
             }
             Ok(())
         };
         errors.extend(asked.await.err());
     }
     (status, others)
+}
+
+/// Takes the tables of a summary. Gives each table's phase, and why it is stale.
+pub fn with_parked(
+    listed: impl IntoIterator<Item = (TableName, Phase)>,
+    parked: &[Parked],
+) -> impl Iterator<Item = (TableName, Phase, Option<String>)> {
+    let read = listed.into_iter().filter(move |(name, _)| parked.iter().all(|parked| parked.table != *name));
+    let stale = parked.iter().map(|parked| (parked.table.clone(), Phase::Stale, Some(parked.reason.clone())));
+    read.map(|(name, phase)| (name, phase, None)).chain(stale)
+}
+
+/// Has `progress` show what the target holds, for a pipeline that this process isn't running.
+pub async fn recall(pipeline: &Pipeline, progress: &Progress) -> Result<()> {
+    let (source, commits) = (pipeline.source.connect().await.ok(), progress.tally().commits);
+    let mut target = pipeline.target.connect(Access::Read).await?;
+    let asking = async {
+        let Some(record) = stored(pipeline, source.as_deref(), target.as_mut()).await? else { return Ok(()) };
+        let parked = target.parked(&record.id).await?;
+        // A session that has begun meanwhile knows better.
+        if progress.tally().commits == commits {
+            progress.going_without(parked);
+            progress.resumed(record.checkpoint);
+        }
+        Ok(())
+    };
+    let asked = asking.await;
+    target.close().await;
+    asked
 }
 
 /// Names the tables that will be copied again.
@@ -240,6 +269,10 @@ async fn started(pipeline: &Pipeline) -> Result<Record> {
     }
 }
 
+pub fn no_such_table() -> Error {
+    Error::stop("the pipeline has no such table", "`logwake status` lists its tables")
+}
+
 pub fn absent(pipeline: &Pipeline) -> Error {
     Error::stop(
         format!("the target has no pipeline {} of this source", pipeline.name),
@@ -292,10 +325,14 @@ async fn claim(target: &mut dyn Target, record: &Record) -> Result<()> {
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    Err(Error::stop(
-        format!("pipeline {} is running", record.name),
+    Err(still_running(&record.name))
+}
+
+pub fn still_running(name: &str) -> Error {
+    Error::stop(
+        format!("pipeline {name} is running"),
         "stop it, and then drop it; in a warehouse, one that crashed counts as running until its lease or its next run ends",
-    ))
+    )
 }
 
 async fn stored(pipeline: &Pipeline, source: Option<&dyn Source>, target: &mut dyn Target) -> Result<Option<Record>> {

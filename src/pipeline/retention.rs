@@ -4,37 +4,35 @@ use std::time::Duration;
 
 use indicatif::HumanBytes;
 
-use super::{Pipeline, Progress, Slot, Source, Stage};
-use crate::error::{Error, Result};
+use super::gauge::Gauge;
+use super::{Pipeline, Progress, Slot, Stage};
+use crate::error::Error;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
-/// Returns once the slot retains too much. It has a connection of its own, since a session may be stuck or failing.
-pub async fn exceeded(pipeline: &Pipeline, progress: &Progress) -> Slot {
-    let Some(limit) = pipeline.max_retained_log else { return std::future::pending().await };
-    let mut source = None;
+/// Returns once the slot retains too much.
+pub(super) async fn exceeded(pipeline: &Pipeline, progress: &Progress) -> Slot {
+    if pipeline.max_retained_log.is_none() {
+        return std::future::pending().await;
+    }
+    let mut gauge = Gauge::new(pipeline);
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        match look(pipeline, progress, &mut source).await {
-            Ok(Some(slot)) if slot.retained_bytes > Some(limit) => return slot,
-            Ok(_) => {}
-            Err(_) => source = None,
+        let tally = progress.tally();
+        if let Some(checkpoint) = tally.checkpoint.filter(|_| tally.stage != Stage::StandingBy)
+            && let Ok(Some(slot)) = gauge.slot(&checkpoint).await
+            && is_over_limit(pipeline, &slot)
+        {
+            return slot;
         }
     }
 }
 
-async fn look(pipeline: &Pipeline, progress: &Progress, source: &mut Option<Box<dyn Source>>) -> Result<Option<Slot>> {
-    let tally = progress.tally();
-    let Some(checkpoint) = tally.checkpoint.filter(|_| tally.stage != Stage::StandingBy) else { return Ok(None) };
-    let Some(name) = pipeline.source.summarize(&checkpoint)?.slot else { return Ok(None) };
-    let source = match source {
-        Some(source) => source,
-        None => source.insert(pipeline.source.connect().await?),
-    };
-    Ok(source.slots(Some(&name)).await?.into_iter().find(|slot| slot.name == name))
+pub fn is_over_limit(pipeline: &Pipeline, slot: &Slot) -> bool {
+    pipeline.max_retained_log.is_some_and(|limit| slot.retained_bytes > Some(limit))
 }
 
-/// Comes after the session has ended. Gives the error that the pipeline ends with.
+/// Comes while no session runs. Gives the error that the pipeline ends with.
 pub async fn give_up(pipeline: &Pipeline, slot: &Slot) -> Error {
     let cause = format!(
         "the slot {} retained {} of log, which is more than max_retained_log",

@@ -13,8 +13,8 @@ use tracing::{Instrument, info, warn};
 
 use super::plan::{Plan, find_or_new, plan};
 use super::{
-    Access, Ending, Member, Offer, Parked, Pipeline, Progress, Record, Source, Stage, TablePolicy, Target, Timing,
-    Until, delivery, group,
+    Access, Ending, Member, NoticeKind, Offer, Parked, Pipeline, Progress, Record, Source, Stage, TablePolicy, Target,
+    Timing, Until, delivery, group, transform,
 };
 use crate::client::pulse;
 use crate::error::{Error, Fault, Result, all_clear};
@@ -66,6 +66,7 @@ impl Session<'_> {
         };
         let Some((source, mut target)) = connected.transpose()? else { return Ok(None) };
         self.memory.has_connected = true;
+        target.report_to(self.progress);
         let ending = async {
             let joining = stop.run_until_cancelled(self.member(source.as_ref(), target.as_mut())).await;
             if let Some((member, record)) = joining.transpose()?.flatten() {
@@ -197,9 +198,11 @@ impl Session<'_> {
         let timing = std::mem::take(&mut self.memory.timing);
         let is_second_try = timing != Timing::InLogOrder;
         let mut plan = plan(self.pipeline, source, target, record, timing).await?;
+        self.progress.going_without(plan.parked.clone());
         for warning in &plan.findings.warnings {
             if self.memory.warned.insert(warning.cause.clone()) {
                 warn!("{warning}");
+                self.progress.note(NoticeKind::Warning, warning.clone());
             }
         }
         let rejection = self.memory.rejection.take().filter(|(_, offer)| *offer == plan.offer);
@@ -227,6 +230,9 @@ impl Session<'_> {
         target: &mut dyn Target,
         stop: &CancellationToken,
     ) -> Result<Option<Ending>> {
+        for change in transform::changes(&plan.written, &plan.offer) {
+            self.progress.note(NoticeKind::SchemaChange, Error { remedy: None, ..change });
+        }
         let (outlet, commits) = delivery::channel(record.checkpoint, self.progress.clone(), plan.wants, plan.shaper);
         let reading = AbortOnDropHandle::new(tokio::spawn(plan.reader.read(outlet, self.until).in_current_span()));
         match commits.run(target, self.pipeline.commit_interval, stop).await {

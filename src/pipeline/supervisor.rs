@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::gauge::Gauge;
 use super::session::{Memory, Session};
 use super::{Ending, Pipeline, Progress, Slot, Until, retention};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Fault};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -45,6 +46,7 @@ pub async fn run(pipeline: &Pipeline, until: Until, progress: &Arc<Progress>, st
         Ok(finish) => finish,
         Err(slot) => Finish::Failed(retention::give_up(pipeline, &slot).await),
     };
+    progress.ended();
     pipeline.source.leave().await;
     Outcome { finish, slot: slot_left(pipeline, progress).await }
 }
@@ -80,6 +82,7 @@ async fn supervise(pipeline: &Pipeline, until: Until, progress: &Arc<Progress>, 
         if failing_for > STAND_ASIDE_AFTER {
             pipeline.source.stand_aside();
         }
+        progress.retrying(&error);
         warn!("{error}; retrying in {:.1} s", pause.as_secs_f32());
         let jittered = pause.mul_f32(rand::random_range(0.8..1.2));
         if stop.run_until_cancelled(tokio::time::sleep(jittered)).await.is_none() {
@@ -90,11 +93,10 @@ async fn supervise(pipeline: &Pipeline, until: Until, progress: &Arc<Progress>, 
 }
 
 async fn slot_left(pipeline: &Pipeline, progress: &Progress) -> Option<Slot> {
-    let name = pipeline.source.summarize(&progress.tally().checkpoint?).ok()?.slot?;
-    let asking = async { pipeline.source.connect().await?.slots(Some(&name)).await };
-    let answer: Option<Result<Vec<Slot>>> = tokio::time::timeout(SLOT_QUERY_LIMIT, asking).await.ok();
-    match answer {
-        Some(Ok(slots)) => slots.into_iter().find(|slot| slot.name == name),
-        _ => Some(Slot { name, active: false, retained_bytes: None }),
+    let checkpoint = progress.tally().checkpoint?;
+    let name = pipeline.source.summarize(&checkpoint).ok()?.slot?;
+    match tokio::time::timeout(SLOT_QUERY_LIMIT, Gauge::new(pipeline).slot(&checkpoint)).await {
+        Ok(Ok(slot)) => slot,
+        _ => Some(Slot { name, active: false, retained_bytes: None, limit_bytes: None }),
     }
 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::Engine;
@@ -16,7 +17,7 @@ use super::transport::{Partition, Record};
 use crate::change::{Message, Place};
 use crate::error::{Error, Result};
 use crate::format::Malformed;
-use crate::pipeline::LetterBox;
+use crate::pipeline::{LetterBox, NoticeKind, Progress};
 
 const FORMAT: u32 = 1;
 
@@ -63,15 +64,18 @@ pub struct DeadLetters {
     end: &'static str,
     unsynced: Option<File>,
     count: u64,
+    /// How many are not yet durable, and why the last was put.
+    pending: (u64, String),
+    progress: Arc<Progress>,
 }
 
 impl DeadLetters {
-    pub fn new(path: Option<PathBuf>) -> Self {
-        Self { path, end: "source", unsynced: None, count: 0 }
+    pub fn new(path: Option<PathBuf>, progress: &Arc<Progress>) -> Self {
+        Self { path, end: "source", unsynced: None, count: 0, pending: Default::default(), progress: progress.clone() }
     }
 
-    pub fn of_target(path: Option<PathBuf>) -> Self {
-        Self { end: "target", ..Self::new(path) }
+    pub fn of_target(path: Option<PathBuf>, progress: &Arc<Progress>) -> Self {
+        Self { end: "target", ..Self::new(path, progress) }
     }
 
     /// Takes the record's place, for people.
@@ -107,13 +111,19 @@ impl DeadLetters {
         if self.count.is_power_of_two() {
             tracing::warn!(dead_letters = self.count, "{cause}; it is in {}", path.display());
         }
+        self.pending = (self.pending.0 + 1, cause);
         Ok(())
     }
 
     /// Comes before any checkpoint that is past a letter.
     pub async fn sync(&mut self) -> Result<()> {
         let (Some(file), Some(path)) = (self.unsynced.take(), self.path.clone()) else { return Ok(()) };
-        tokio::task::spawn_blocking(move || sync(&file, &path).map_err(|error| unwritable(&path, &error))).await?
+        let remedy = format!("mend that, and send the message again from {}", path.display());
+        tokio::task::spawn_blocking(move || sync(&file, &path).map_err(|error| unwritable(&path, &error))).await??;
+        let (count, cause) = std::mem::take(&mut self.pending);
+        self.progress.filed_letters(count);
+        self.progress.note(NoticeKind::DeadLetter, Error::stop(cause, remedy));
+        Ok(())
     }
 }
 

@@ -86,6 +86,10 @@ pub trait Dial<Q: ?Sized>: Send + Sync {
     fn address(&self) -> String;
     /// Whether records may always come, unlike in a file.
     fn is_endless(&self) -> bool;
+    /// Whether a second reader can look at its end, and take nothing from the first.
+    fn is_log(&self) -> bool {
+        self.is_endless()
+    }
     async fn dial(&self) -> Result<Arc<Q>>;
 }
 

@@ -13,7 +13,6 @@ use crate::error::Result;
 use crate::pipeline::audit::{Mirror, Original, Scanned};
 
 const QUEUED_PARTS: usize = 4;
-const LONGEST_SHOWN: usize = 200;
 
 pub struct Seen<'a> {
     pub rows: &'a Columns,
@@ -154,11 +153,8 @@ impl Sample {
         let shown = if schema.key.is_empty() { Vec::from_iter(0..views.len()) } else { schema.key.clone() };
         for (row, key) in keys.into_iter().enumerate() {
             let cell = |&index: &usize| {
-                let printed = views[index].get(row).map(|cell| text::printed(&schema.columns[index].kind, cell));
-                (
-                    schema.columns[index].name.clone(),
-                    printed.map(|text| text[..text.floor_char_boundary(LONGEST_SHOWN)].to_owned()).into(),
-                )
+                let column = &schema.columns[index];
+                (column.name.clone(), views[index].get(row).map(|cell| text::shown(&column.kind, cell)).into())
             };
             let cells = hashes.iter().map(|column| column[row]).collect();
             self.descriptions.insert(key, Description { key: shown.iter().map(cell).collect(), cells });

@@ -23,6 +23,7 @@ mod records;
 mod resync;
 mod rig;
 mod schema;
+mod serve;
 mod shards;
 mod snapshot;
 mod standby;

@@ -76,6 +76,13 @@ pub fn printed(kind: &Kind, cell: &[u8]) -> String {
     printed
 }
 
+/// The same for people, cut short.
+pub fn shown(kind: &Kind, cell: &[u8]) -> String {
+    const LONGEST: usize = 200;
+    let text = printed(kind, cell);
+    text[..text.floor_char_boundary(LONGEST)].to_owned()
+}
+
 /// As `parse`, for a number that a wider column has given more zeros at the end of its fraction.
 pub fn parse_widened(text: &[u8], into: &mut ColumnBuilder) -> Result<(), BadValue> {
     let is_exact = matches!(into.kind(), Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Decimal { .. });

@@ -29,8 +29,10 @@ pub struct Params {
 impl Params {
     pub fn new(url: &str, properties: &BTreeMap<String, String>) -> Result<Self> {
         let variables = VARIABLES.iter().filter_map(|&(key, name)| Some((key.to_owned(), std::env::var(name).ok()?)));
+        let variables = variables.filter(|_| !properties.contains_key(url::CONFINED));
         let given = variables.chain(url::parse(url)?).chain(properties.clone());
         let mut settings: BTreeMap<_, _> = given.map(|(key, value)| (key.replace('_', "-"), value)).collect();
+        settings.remove(url::CONFINED);
         let mut take = |key: &str| settings.remove(key);
 
         let host = take("host").unwrap_or_else(|| "localhost".to_owned());

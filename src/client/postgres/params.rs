@@ -99,7 +99,12 @@ pub struct Params {
 
 impl Params {
     pub fn new(url: &str, properties: &BTreeMap<String, String>) -> Result<Self> {
-        Self::settle(url, properties, |name| std::env::var(name).ok())
+        let mut properties = properties.clone();
+        match properties.remove(url::CONFINED) {
+            // No file is below that.
+            Some(_) => Self::settle(url, &properties, |name| (name == "HOME").then(|| "/dev/null".to_owned())),
+            None => Self::settle(url, &properties, |name| std::env::var(name).ok()),
+        }
     }
 
     fn settle(url: &str, properties: &BTreeMap<String, String>, env: impl Fn(&str) -> Option<String>) -> Result<Self> {

@@ -18,7 +18,7 @@ use wildmatch::WildMatch;
 pub use self::expression::check_syntax;
 pub use self::mask::{Mask, MaskKey};
 use self::plan::Reshaping;
-pub use self::policy::SchemaPolicy;
+pub use self::policy::{SchemaPolicy, changes};
 use super::{Offer, Written};
 use crate::change::{Batch, ChosenType, TableName, TableSchema};
 use crate::error::{Error, Findings, Result};
@@ -101,7 +101,7 @@ impl Shaper {
     pub fn enforce(&mut self, policy: SchemaPolicy, written: &[Written], offer: &mut Offer, findings: &mut Findings) {
         match policy {
             SchemaPolicy::Evolve => {}
-            SchemaPolicy::Stop => findings.problems.extend(policy::changes(written, offer)),
+            SchemaPolicy::Stop => findings.problems.extend(changes(written, offer)),
             SchemaPolicy::Ignore => self.add(offer, findings, |table| Ok(policy::as_written(table, written))),
         }
     }

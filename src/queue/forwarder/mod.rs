@@ -21,7 +21,7 @@ use crate::change::{Event, Lane, Outgoing, TableName, TableSchema};
 use crate::error::{Error, Result};
 use crate::format::Malformed;
 use crate::pipeline::apart::{Courier, CourierConnector};
-use crate::pipeline::{Holdings, Inspection, Offer, PipelineId, Placement, Wants};
+use crate::pipeline::{Holdings, Inspection, Offer, PipelineId, Placement, Progress, Wants};
 
 /// Less than this waits for its commit, so that a pipeline which is told to stop has sent nothing that it will send again.
 const MOST_WAITING_BYTES: usize = 8 << 20;
@@ -50,7 +50,7 @@ impl CourierConnector for ForwardConnector {
         if let Some(registry) = registry {
             registry.check().await?;
         }
-        Ok(Box::new(Forwarder { options: self.0.clone(), carrier, loader, dock: None }))
+        Ok(Box::new(Forwarder { progress: Arc::default(), options: self.0.clone(), carrier, loader, dock: None }))
     }
 }
 
@@ -60,6 +60,7 @@ enum Loader {
 }
 
 struct Forwarder {
+    progress: Arc<Progress>,
     options: Arc<ForwardOptions>,
     carrier: Arc<dyn Carrier>,
     loader: Loader,
@@ -134,6 +135,10 @@ fn unprepared() -> Error {
 
 #[async_trait]
 impl Courier for Forwarder {
+    fn report_to(&mut self, progress: &Arc<Progress>) {
+        self.progress = progress.clone();
+    }
+
     fn identity(&self) -> String {
         format!("{} {}", self.carrier.identity(), self.topic())
     }
@@ -186,7 +191,7 @@ impl Courier for Forwarder {
             sender.open(None).await?.map_err(unfit)?;
             opened.insert(None);
         }
-        let dead_letters = DeadLetters::of_target(self.options.dead_letters.clone());
+        let dead_letters = DeadLetters::of_target(self.options.dead_letters.clone(), &self.progress);
         self.dock = Some(Dock { sender, opened, waiting: Vec::new(), bytes: 0, dead_letters });
         self.flush().await
     }

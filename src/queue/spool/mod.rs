@@ -44,6 +44,10 @@ impl Dial<dyn Queue> for SpoolDial {
         self.dial.address()
     }
 
+    fn is_log(&self) -> bool {
+        false
+    }
+
     fn is_endless(&self) -> bool {
         true
     }

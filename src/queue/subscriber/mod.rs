@@ -32,8 +32,8 @@ use crate::format::debezium::{Decoder, Form, Glance, Placeholder};
 use crate::format::{Malformed, Message};
 use crate::pipeline::audit::Original;
 use crate::pipeline::{
-    Ending, Holdings, Member, Offer, Origin, Outlet, Reader, Record, Slot, Source, SourceConnector, Summary, Survey,
-    Terms, Until, Wants,
+    Ending, Holdings, Lag, Member, Offer, Origin, Outlet, Reader, Record, Slot, Source, SourceConnector, Summary,
+    Survey, Terms, Until, Wants,
 };
 
 const ARRIVAL_POLL: Duration = Duration::from_millis(500);
@@ -95,6 +95,10 @@ impl SourceConnector for SubscribeConnector {
         if let Some(membership) = self.0.group.as_ref().and_then(Group::membership) {
             membership.leave().await;
         }
+    }
+
+    fn tells_lag(&self) -> bool {
+        self.0.dial.is_log()
     }
 
     fn summarize(&self, checkpoint: &Checkpoint) -> Result<Summary> {
@@ -257,20 +261,21 @@ impl Source for Subscriber {
         Ok(Vec::new())
     }
 
-    async fn lag_seconds(&self, checkpoint: &Checkpoint) -> Result<Option<f64>> {
+    async fn lag(&self, checkpoint: &Checkpoint) -> Result<Lag> {
         let State { position, detail } = State::read(checkpoint)?;
         let is_behind = match detail {
             Detail::Cuts(detail) => {
                 self.open_control(detail.control).await?.ledger.last_change >= Some(position.at.offset)
             }
             Detail::Keyed(detail) if self.queue.spool().is_none() => detail.is_behind(self.queue.as_ref()).await?,
-            Detail::Keyed(_) | Detail::Plain(_) => return Ok(None),
+            Detail::Keyed(_) | Detail::Plain(_) => return Ok(Lag::default()),
         };
-        Ok(if is_behind {
+        let seconds = if is_behind {
             position.as_of.map(|time| (control::now() - time).max(0) as f64 / 1000.0)
         } else {
             Some(0.0)
-        })
+        };
+        Ok(Lag { seconds, bytes: None })
     }
 
     async fn remove(&self, _: &Checkpoint) -> Result<Vec<String>> {

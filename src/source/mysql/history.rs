@@ -6,6 +6,7 @@ use super::gtids::Gtids;
 use super::place::{Offset, Place, State};
 use crate::client::mysql::{Flavor, Params};
 use crate::error::{Error, Fault, Result};
+use crate::pipeline::Lag;
 use crate::source::plan::{self, START_OVER};
 use crate::source::state::{Place as _, Step};
 
@@ -162,14 +163,18 @@ pub async fn witness(params: &Params, flavor: Flavor, file: &LogFile) -> Result<
 }
 
 /// The age of the oldest transaction that the target lacks.
-pub async fn lag_seconds(params: &Params, state: &State) -> Result<Option<f64>> {
+pub async fn lag(params: &Params, state: &State) -> Result<Lag> {
     let mut control = Control::open(params).await?;
     let is_same_log = state.detail().log.as_ref().is_some_and(|log| log.server == control.identity.server);
-    let Some(at) = state.position.at.as_ref().filter(|_| is_same_log) else { return Ok(None) };
+    let Some(at) = state.position.at.as_ref().filter(|_| is_same_log) else { return Ok(Lag::default()) };
     let (files, end) = (control.log_files().await?, control.log_end().await?);
     if at.offset >= Some(end) {
-        return Ok(Some(0.0));
+        return Ok(Lag { seconds: Some(0.0), bytes: Some(0) });
     }
+    let bytes = at.offset.map(|at| {
+        let unread = files.iter().filter(|file| file.end.file >= at.file);
+        unread.map(|file| file.end.byte).sum::<u64>().saturating_sub(at.byte)
+    });
     let (request, mut is_behind) = (start_of(&mut control, &files, at).await??, false);
     let written = peek(params, control.identity.flavor, request, |event, offset| {
         is_behind = matches!(event, Event::Start { .. });
@@ -177,7 +182,7 @@ pub async fn lag_seconds(params: &Params, state: &State) -> Result<Option<f64>> 
     });
     let written = f64::from(written.await?);
     let now = control.value("SELECT unix_timestamp()").await?.parse::<f64>().ok();
-    Ok(now.map(|now| if is_behind { (now - written).max(0.0) } else { 0.0 }))
+    Ok(Lag { seconds: now.map(|now| if is_behind { (now - written).max(0.0) } else { 0.0 }), bytes })
 }
 
 /// Whether the log between two places has rows of the chosen tables, or a statement that may have changed any.

@@ -43,7 +43,7 @@ use crate::change::{Checkpoint, TablePatterns};
 use crate::client::mysql::Params;
 use crate::error::{Error, Result};
 use crate::pipeline::audit::Original;
-use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms, Timing};
+use crate::pipeline::{Lag, Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms, Timing};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -73,6 +73,10 @@ impl SourceConnector for MySqlConnector {
 
     fn is_endless(&self) -> bool {
         self.0.copy.mode != SnapshotMode::Only
+    }
+
+    fn tells_lag(&self) -> bool {
+        self.is_endless()
     }
 
     fn summarize(&self, checkpoint: &Checkpoint) -> Result<Summary> {
@@ -136,8 +140,8 @@ impl Source for Server {
         Ok(Vec::new())
     }
 
-    async fn lag_seconds(&self, checkpoint: &Checkpoint) -> Result<Option<f64>> {
-        history::lag_seconds(&self.options.params, &State::read(checkpoint)?).await
+    async fn lag(&self, checkpoint: &Checkpoint) -> Result<Lag> {
+        history::lag(&self.options.params, &State::read(checkpoint)?).await
     }
 
     async fn remove(&self, _: &Checkpoint) -> Result<Vec<String>> {

@@ -35,7 +35,7 @@ use crate::change::{Checkpoint, TablePatterns};
 use crate::client::postgres::{Identity, Params, classify, connect, identify};
 use crate::error::Result;
 use crate::pipeline::audit::Original;
-use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms, Timing};
+use crate::pipeline::{Lag, Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms, Timing};
 
 pub struct PostgresOptions {
     pub params: Params,
@@ -56,6 +56,10 @@ impl SourceConnector for PostgresConnector {
 
     fn is_endless(&self) -> bool {
         self.0.copy.mode != SnapshotMode::Only
+    }
+
+    fn tells_lag(&self) -> bool {
+        self.is_endless()
     }
 
     fn summarize(&self, checkpoint: &Checkpoint) -> Result<Summary> {
@@ -121,12 +125,17 @@ impl Source for Server {
         let slots = slot::list(&self.client).await?.into_iter();
         let ours = slots.filter(|slot| slot.name.starts_with(slot::PREFIX) || Some(slot.name.as_str()) == also);
         Ok(ours
-            .map(|slot| Slot { name: slot.name, active: slot.active, retained_bytes: slot.retained_bytes })
+            .map(|slot| Slot {
+                name: slot.name,
+                active: slot.active,
+                retained_bytes: slot.retained_bytes,
+                limit_bytes: slot.limit_bytes,
+            })
             .collect())
     }
 
-    async fn lag_seconds(&self, checkpoint: &Checkpoint) -> Result<Option<f64>> {
-        slot::lag_seconds(&self.client, &State::read(checkpoint)?).await
+    async fn lag(&self, checkpoint: &Checkpoint) -> Result<Lag> {
+        slot::lag(&self.client, &State::read(checkpoint)?).await
     }
 
     async fn remove(&self, checkpoint: &Checkpoint) -> Result<Vec<String>> {

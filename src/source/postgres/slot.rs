@@ -13,6 +13,7 @@ use super::state::State;
 use super::{Lsn, Server};
 use crate::client::postgres::classify;
 use crate::error::{Error, Result};
+use crate::pipeline::Lag;
 use crate::sql::identifier;
 
 pub const PREFIX: &str = "logwake_";
@@ -28,6 +29,7 @@ pub struct SlotInfo {
     pub is_lost: bool,
     pub confirmed: Option<Lsn>,
     pub retained_bytes: Option<u64>,
+    pub limit_bytes: Option<u64>,
 }
 
 pub fn is_generated_name(name: &str) -> bool {
@@ -39,6 +41,7 @@ pub async fn list(client: &Client) -> Result<Vec<SlotInfo>> {
         "SELECT json_build_object('name', slot_name, 'active', active, 'confirmed', confirmed_flush_lsn,
            'is_suitable', coalesce(plugin = 'pgoutput' AND database = current_database() AND NOT two_phase, false),
            'is_lost', coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+           'limit_bytes', nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1),
            'retained_bytes', CASE WHEN restart_lsn IS NOT NULL THEN greatest({LOG_END} - restart_lsn, 0) END)::text
          FROM pg_replication_slots s ORDER BY slot_name"
     );
@@ -176,11 +179,10 @@ pub async fn require_busy_sender(client: &Client, slot: &str) -> Result<()> {
     }
 }
 
-/// At most how old the oldest change is that the target lacks.
-pub async fn lag_seconds(client: &Client, state: &State) -> Result<Option<f64>> {
+pub async fn lag(client: &Client, state: &State) -> Result<Lag> {
     const RECENT_SECONDS: f64 = 2.0;
     const POLLS: usize = 15;
-    let (Some(log), Some(lsn)) = (&state.detail().log, state.position.at) else { return Ok(None) };
+    let (Some(log), Some(lsn)) = (&state.detail().log, state.position.at) else { return Ok(Lag::default()) };
     let sql = format!(
         "SELECT json_build_array({LOG_END}, (extract(epoch FROM now() - '2000-01-01Z') * 1e6)::int8, coalesce(bool_or(active), false),
                                  max(replay_lsn))::text
@@ -189,20 +191,21 @@ pub async fn lag_seconds(client: &Client, state: &State) -> Result<Option<f64>> 
     let look = async || json_row::<(Lsn, i64, bool, Option<Lsn>)>(client, &sql, &[(&log.slot.name, Type::NAME)]).await;
     let (end, now, is_read, mut applied) = look().await?;
     let age = state.position.as_of.map(|as_of| now.saturating_sub(as_of).max(0) as f64 / 1e6);
-    if lsn >= end {
-        return Ok(Some(0.0));
-    }
-    if !is_read || age.is_some_and(|age| age < RECENT_SECONDS) {
-        return Ok(age);
+    let lag = |applied: Option<Lsn>, seconds: Option<f64>| {
+        let bytes = end.0.saturating_sub(applied.unwrap_or(lsn).max(lsn).0);
+        Ok(Lag { seconds: if bytes == 0 { Some(0.0) } else { seconds }, bytes: Some(bytes) })
+    };
+    if lsn >= end || !is_read || age.is_some_and(|age| age < RECENT_SECONDS) {
+        return lag(None, age);
     }
     // An idle pipeline seldom stores a checkpoint, but tells the server every second how far it has come.
     for _ in 0..POLLS {
         match applied {
-            None => return Ok(None),
-            Some(applied) if applied >= end => return Ok(Some(0.0)),
+            None => return lag(None, None),
+            Some(applied) if applied >= end => break,
             Some(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
         applied = look().await?.3;
     }
-    Ok(age)
+    lag(applied, age)
 }

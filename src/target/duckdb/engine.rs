@@ -97,6 +97,17 @@ impl Engine {
         .await
     }
 
+    /// Drops `locks` once the statement that may be running, and then these, have ended.
+    pub fn wind_up(&self, statements: [String; 3], locks: impl Send + 'static) {
+        let connection = self.connection.clone();
+        let _ = self.jobs.send(Box::new(move || {
+            for statement in statements {
+                let _ = execute(&mut connection.lock().unwrap_or_else(PoisonError::into_inner), &statement);
+            }
+            drop((connection, locks));
+        }));
+    }
+
     async fn call<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut ManagedConnection) -> Result<T> + Send + 'static,

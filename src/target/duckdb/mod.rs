@@ -153,6 +153,16 @@ struct DuckDb {
     widths: BTreeMap<TableName, usize>,
 }
 
+/// One that is given up amid a statement keeps the file from this process's next session, as DuckDB's own lock doesn't.
+impl Drop for DuckDb {
+    fn drop(&mut self) {
+        if let Some(in_use) = self.in_use.take() {
+            let statements = ["ROLLBACK".to_owned(), "USE memory".to_owned(), format!("DETACH {CATALOG}")];
+            self.engine.wind_up(statements, (in_use, self.claim.take()));
+        }
+    }
+}
+
 impl DuckDb {
     async fn attached(&mut self) -> Result<&Engine> {
         if !self.is_attached && (self.access == Access::Write || self.file.path().exists()) {

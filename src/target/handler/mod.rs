@@ -41,7 +41,7 @@ use self::shift::Shift;
 use crate::change::{Event, TableName, TableSchema};
 use crate::error::{Error, Fault, Findings, Result};
 use crate::pipeline::apart::{Courier, CourierConnector, Past, Work};
-use crate::pipeline::{Holdings, Inspection, Offer, PipelineId, Placement, Wants};
+use crate::pipeline::{Holdings, Inspection, Offer, PipelineId, Placement, Progress, Wants};
 
 /// How long a handler may take to show that it can be reached.
 const PROBE_LIMIT: Duration = Duration::from_secs(8);
@@ -124,7 +124,13 @@ impl CourierConnector for HandlerConnector {
             Some(options) => Some(Output::connect(options).await?),
             None => None,
         };
-        Ok(Box::new(Dispatcher { options: self.options.clone(), problems, output, shift: None }))
+        Ok(Box::new(Dispatcher {
+            options: self.options.clone(),
+            problems,
+            output,
+            shift: None,
+            progress: Arc::default(),
+        }))
     }
 }
 
@@ -140,6 +146,7 @@ async fn probe(handler: &dyn Handler) -> Result<()> {
 }
 
 struct Dispatcher {
+    progress: Arc<Progress>,
     options: Arc<HandlerOptions>,
     problems: Vec<Error>,
     /// Until the shift has it.
@@ -159,6 +166,10 @@ impl Dispatcher {
 
 #[async_trait]
 impl Courier for Dispatcher {
+    fn report_to(&mut self, progress: &Arc<Progress>) {
+        self.progress = progress.clone();
+    }
+
     /// One command may feed two outputs from one source.
     fn identity(&self) -> String {
         let output = self.output.as_ref().map(Output::identity).unwrap_or_default();
@@ -194,7 +205,8 @@ impl Courier for Dispatcher {
     }
 
     async fn prepare(&mut self, pipeline: &PipelineId, note: Option<&str>) -> Result<String> {
-        let (shift, note) = Shift::begin(self.options.clone(), self.output.take(), pipeline, note).await?;
+        let (shift, note) =
+            Shift::begin(self.options.clone(), self.output.take(), pipeline, note, &self.progress).await?;
         self.shift = Some(shift);
         Ok(note)
     }

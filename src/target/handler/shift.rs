@@ -23,6 +23,7 @@ use super::round::{Report, Rounds};
 use crate::change::{Event, read_numbered};
 use crate::error::{Error, Result};
 use crate::pipeline::PipelineId;
+use crate::pipeline::Progress;
 use crate::pipeline::apart::Work;
 use crate::queue::dead_letters::DeadLetters;
 
@@ -69,6 +70,7 @@ impl Shift {
         mut output: Option<Output>,
         pipeline: &PipelineId,
         note: Option<&str>,
+        progress: &Arc<Progress>,
     ) -> Result<(Self, String)> {
         let mut note = note.map(read).transpose()?.unwrap_or(Note { format: FORMAT, ..Note::default() });
         if let Some(output) = &mut output {
@@ -85,7 +87,7 @@ impl Shift {
             memo: Memo::read(&note.done)?,
             unnoted_since: None,
             committed: note.tables.clone(),
-            letters: DeadLetters::of_target(options.dead_letters.clone()),
+            letters: DeadLetters::of_target(options.dead_letters.clone(), progress),
             output,
             awaits_output: false,
             failure: None,

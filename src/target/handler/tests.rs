@@ -224,7 +224,8 @@ async fn failures_and_restarts_lose_nothing_and_keep_each_keys_order() {
         });
         let (pipeline, mut note) = (PipelineId("p".to_owned()), None);
         'sessions: loop {
-            let (mut shift, _) = Shift::begin(options.clone(), None, &pipeline, note.as_deref()).await.unwrap();
+            let (mut shift, _) =
+                Shift::begin(options.clone(), None, &pipeline, note.as_deref(), &Arc::default()).await.unwrap();
             let message = |number: usize| outgoing(number, &(number % 9).to_string(), number.to_string().as_bytes());
             shift.stage(vec![Event::Messages((0..COUNT).map(message).collect())]);
             let stop = CancellationToken::new();

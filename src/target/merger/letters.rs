@@ -95,6 +95,8 @@ pub struct Letters {
     last_time: i64,
     /// Those that a file or a topic has yet to get.
     pub unposted: Vec<String>,
+    /// Why the last one was put, until that is reported.
+    pub unreported: Option<String>,
 }
 
 impl Letters {
@@ -120,7 +122,18 @@ impl Letters {
             let owner = [pipeline, &table.schema, &table.name].map(literal);
             let own =
                 format!("pipeline_id = {} AND source_schema = {} AND source_table = {}", owner[0], owner[1], owner[2]);
-            (table.clone(), Self { own, owner, waiting: HashMap::new(), count: 0, last_time: 0, unposted: Vec::new() })
+            (
+                table.clone(),
+                Self {
+                    own,
+                    owner,
+                    waiting: HashMap::new(),
+                    count: 0,
+                    last_time: 0,
+                    unposted: Vec::new(),
+                    unreported: None,
+                },
+            )
         };
         let mut all: HashMap<_, _> = tables.iter().map(empty).collect();
         let own = format!("pipeline_id = {} AND state = 'waiting'", literal(pipeline));
@@ -204,6 +217,7 @@ impl Letters {
         self.waiting.entry(key).or_default().insert(place, letter.id);
         self.count += 1;
         self.unposted.push(json);
+        self.unreported = Some(reason.to_owned());
         Ok(())
     }
 

@@ -24,6 +24,7 @@ mod own;
 mod registry;
 mod replace;
 mod replay;
+mod report;
 mod rewrite;
 mod scan;
 mod settle;
@@ -58,7 +59,9 @@ use self::table::Table;
 use crate::change::{Batch, Checkpoint, Event, TableName};
 use crate::error::{Error, Fault, Result};
 use crate::pipeline::audit::Mirror;
-use crate::pipeline::{Access, ExistingRows, Inspection, Offer, PipelineId, Sink, Target, TargetConnector, Written};
+use crate::pipeline::{
+    Access, ExistingRows, Inspection, Offer, PipelineId, Progress, Sink, Target, TargetConnector, Written,
+};
 use crate::sql::Ddl;
 use crate::sql::keeping::WriteMode;
 
@@ -86,6 +89,7 @@ impl TargetConnector for MergeConnector {
 struct Merger {
     driver: Box<dyn Driver>,
     options: Arc<MergeOptions>,
+    progress: Arc<Progress>,
     holder: Holder,
     /// Whether other processes write the same tables, and the shares that this one holds in place of a claim.
     is_shared: bool,
@@ -112,6 +116,7 @@ impl Merger {
         Self {
             driver,
             options,
+            progress: Arc::default(),
             holder: Holder::default(),
             is_shared: false,
             shares: None,
@@ -256,6 +261,10 @@ fn announced<'a>(tables: &'a mut BTreeMap<TableName, Table>, name: &TableName) -
 
 #[async_trait]
 impl Sink for Merger {
+    fn report_to(&mut self, progress: &Arc<Progress>) {
+        self.progress = progress.clone();
+    }
+
     async fn written(&mut self, pipeline: &PipelineId) -> Result<Vec<Written>> {
         let states = self.owned_by(pipeline).await?.into_iter().map(|own| own.state);
         Ok(states.filter_map(|state| Some(Written { schema: state.schema?, is_current: state.is_current })).collect())
@@ -285,7 +294,11 @@ impl Sink for Merger {
             self.holder.save_ownership(self.driver.as_mut(), &ownership).await?;
         }
         self.seal().await?;
-        self.evolve().await
+        self.evolve().await?;
+        self.load_letters().await?;
+        self.has_letters = true;
+        self.report();
+        Ok(())
     }
 
     async fn stage(&mut self, events: Vec<Event>) -> Result<()> {
@@ -323,6 +336,7 @@ impl Sink for Merger {
             self.holder.advance(self.driver.as_mut(), Some(checkpoint)).await?;
         }
         self.end().await?;
+        self.report();
         if !published.is_empty() {
             self.finish_swaps(self.ownerships(&published)).await?;
         }

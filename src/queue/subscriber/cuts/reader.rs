@@ -55,8 +55,8 @@ impl Reading {
         control.tail.seek(position.at)?;
         let schemas = tables.iter().map(|table| table.offered.schema.clone()).collect();
         let wants = outlet.wants;
-        let mut outbox =
-            Outbox::new(outlet, position, schemas, DeadLetters::new(subscriber.options.dead_letters.clone()));
+        let dead_letters = DeadLetters::new(subscriber.options.dead_letters.clone(), &outlet.progress);
+        let mut outbox = Outbox::new(outlet, position, schemas, dead_letters);
         let (mut by_topic, mut shapes): (HashMap<_, Vec<_>>, _) = (HashMap::new(), HashMap::new());
         for (index, table) in tables.iter().enumerate() {
             for (age, shape) in std::iter::once(&table.offered).chain(&table.older).enumerate() {
@@ -222,6 +222,7 @@ impl Reading {
             (Act::Start, _) => (Step::Live, Event::Schema(table.name.clone())),
             (Act::BeginReplace, _) => {
                 info!("copying {}", table.name);
+                self.outbox.outlet.progress.copying(&table.name, None);
                 let time = if place.offset < table.level.offset { table.level.time } else { barrier.time };
                 (Step::Loading, Event::BeginReplace(table.name.clone(), time))
             }

@@ -64,7 +64,7 @@ impl Reading {
         until: Until,
     ) -> Self {
         let (options, tables) = (&subscriber.options, &detail.tables);
-        let dead_letters = DeadLetters::new(options.dead_letters.clone());
+        let dead_letters = DeadLetters::new(options.dead_letters.clone(), &outlet.progress);
         let mut siblings = Vec::new();
         for topic in detail.lanes[..ends.len()].chunk_by(|one, next| one.partition.topic == next.partition.topic) {
             let lanes = siblings.len()..siblings.len() + topic.len();

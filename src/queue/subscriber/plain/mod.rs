@@ -220,10 +220,6 @@ impl Source for Connected {
         Ok(Vec::new())
     }
 
-    async fn lag_seconds(&self, _: &Checkpoint) -> Result<Option<f64>> {
-        Ok(None)
-    }
-
     async fn remove(&self, _: &Checkpoint) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

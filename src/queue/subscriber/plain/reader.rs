@@ -50,7 +50,8 @@ impl Reading {
         outlet: Outlet,
         position: Position,
     ) -> Self {
-        let (dead_letters, committed) = (DeadLetters::new(options.dead_letters.clone()), tray.passed());
+        let (dead_letters, committed) =
+            (DeadLetters::new(options.dead_letters.clone(), &outlet.progress), tray.passed());
         Self { options, tray, work, outlet, position, dead_letters, last: None, committed, batch: (0, Instant::now()) }
     }
 

@@ -87,6 +87,7 @@ impl Copier {
             let query = Arc::new(TableQuery::new(table, &reading.id));
             copier.jobs.push_back(Job { table: index, query, after: done_until.clone(), refused: None });
             estimated_rows += table.estimated_rows;
+            reading.ledger.outlet.progress.copying(&state.name, Some(table.estimated_rows).filter(|&rows| rows > 0));
             info!("{} {}", if done_until.is_some() { "resuming the copy of" } else { "copying" }, state.name);
         }
         if !has_log {

@@ -70,6 +70,7 @@ impl Copier {
             let chunks = chunks::split(client, table, done_until.as_ref(), keys, &reading.server.options.copy).await?;
             self.queue.extend(chunks.into_iter().map(|chunk| (index, copy.clone(), chunk)));
             estimated_rows += table.estimated_rows;
+            reading.ledger.outlet.progress.copying(&state.name, Some(table.estimated_rows).filter(|&rows| rows > 0));
             tracing::info!("{} {}", if done_until.is_some() { "resuming the copy of" } else { "copying" }, state.name);
         }
         reading.ledger.outlet.progress.enter(Stage::Copying { estimated_rows });
