@@ -13,6 +13,7 @@ mod lineage;
 mod log;
 mod message;
 mod pattern;
+mod registered;
 mod schema;
 mod stamp;
 pub mod text;
@@ -34,6 +35,7 @@ pub use delivery::{Lane, Outgoing, Place, Position};
 pub use lineage::{Descent, Fill, Lineage, Parent};
 pub use message::{Headers, Message};
 pub use pattern::TablePatterns;
+pub use registered::Registered;
 pub use schema::{Column, Kind, TableName, TableSchema};
 pub use stamp::{Database, Stamp, now};
 

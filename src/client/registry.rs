@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::http;
 use super::tls::TlsSettings;
+use crate::change::Registered;
 use crate::error::{Error, Result};
-use crate::format::plain::Registered;
 
 /// What a registry assumes where no language is named.
 const AVRO: &str = "AVRO";

@@ -17,8 +17,6 @@ use crate::format::Malformed;
 
 /// A group's name that starts so is no message's key.
 pub const OWN_GROUPS: &str = "logwake.";
-/// Holds what a message's sender calls it.
-pub const ID: &str = "logwake.id";
 const MOST_REQUESTS: usize = 16;
 const MOST_UNCONFIRMED_BYTES: usize = 8 << 20;
 

@@ -18,6 +18,10 @@ use crate::pipeline::Origin;
 
 /// No message may be larger.
 pub const MOST_MESSAGE_BYTES: usize = 64 << 20;
+/// The header or attribute that holds a message's stable id, where the queue has no field for one.
+pub const ID: &str = "logwake.id";
+/// The lane whose mark lists the files that were read, and is no message's place. No file's address is like it.
+pub const LEDGER: &str = "files read";
 
 /// A connection to the queues or topics that a URL names.
 #[async_trait]

@@ -13,7 +13,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::sync::OnceCell;
 
-use super::files::input::Input;
+use super::input::Input;
 use super::transport::{Consumer, Dial, Fetched, Partition, Queue, Record, Start};
 use crate::error::{Error, Result};
 use crate::format::{Message, json_fields};

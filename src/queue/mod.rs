@@ -18,6 +18,7 @@ pub mod eventhubs;
 pub mod file;
 pub mod files;
 pub mod forwarder;
+mod input;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 #[cfg(feature = "kinesis")]

@@ -15,6 +15,15 @@ use super::spool::Spool;
 use crate::error::{Error, Result};
 use crate::format::Message;
 
+pub const LONGEST_TOPIC: usize = 249;
+/// What a broker counts beside a record's key, value and headers.
+pub const RECORD_OVERHEAD: usize = 128;
+
+/// Whether a topic's name may hold it.
+pub fn is_legal(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "._-".contains(character)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Partition {
     pub topic: String,

@@ -23,6 +23,7 @@ pub use self::choice::{Choice, Codec};
 pub use self::types::{Members, Type};
 use super::Malformed;
 pub use super::datum::{Datum, Fields};
+pub use crate::change::Registered;
 
 /// The most fields that a row may have, nested ones included.
 pub const MOST_FIELDS: usize = 1000;
@@ -63,14 +64,4 @@ pub trait Encode: Send + Sync {
     }
     /// Appends one message. A value that would change, or a field that would be left out, is an error.
     fn encode(&self, row: &Datum<'_>, id: Option<u32>, out: &mut Vec<u8>) -> Result<(), Malformed>;
-}
-
-/// A schema as a registry has it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Registered {
-    /// `AVRO`, `JSON` or `PROTOBUF`.
-    pub language: String,
-    pub text: String,
-    /// The name and the text of each schema that it refers to, directly or not, each after those that it needs.
-    pub references: Vec<(String, String)>,
 }

@@ -7,7 +7,7 @@ use reqwest::Url;
 use super::login::Login;
 use crate::error::{Error, Result};
 use crate::queue::control;
-use crate::queue::publisher::is_legal;
+use crate::queue::transport::is_legal;
 
 const DOMAIN: &str = "servicebus.windows.net";
 const LONGEST_NAME: usize = 200;

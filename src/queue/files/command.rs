@@ -17,11 +17,11 @@ use tokio::process::Child;
 use tokio::sync::Mutex;
 
 use super::inbox::Feed;
-use super::input::Input;
 use super::rows::Witness;
 use super::streamed::Streamed;
 use crate::client::program::Program;
 use crate::error::{Error, Fault, Result};
+use crate::queue::input::Input;
 
 /// With so many outputs that are not durable, the next run waits.
 const MOST_KEPT: usize = 64;

@@ -3,12 +3,12 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::input::Input;
 use super::split::{self, Split};
 use crate::error::Result;
 use crate::format::Format;
 use crate::format::plain::loose::TextConfig;
 use crate::format::plain::{Choice, Codec};
+use crate::queue::input::Input;
 
 #[derive(Clone)]
 pub enum Layout {

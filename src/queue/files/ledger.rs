@@ -13,11 +13,9 @@ use base64::prelude::BASE64_STANDARD;
 use super::rows::{Witness, delivery};
 use crate::change::{Lane, Position};
 use crate::error::{Error, Result};
-use crate::queue::carrier::{Content, Delivery, Marks};
+use crate::queue::carrier::{Content, Delivery, LEDGER, Marks};
 use crate::sql::digest;
 
-/// The name of its lane. No file's address is like it.
-pub const LEDGER: &str = "files read";
 const FORMAT: u32 = 1;
 /// It is folded after so many files, or such a share of all.
 const FOLD_AFTER: usize = 64;

@@ -4,7 +4,6 @@ mod command;
 pub mod extension;
 mod inbox;
 mod inflate;
-pub(super) mod input;
 mod layout;
 mod ledger;
 mod listing;
@@ -20,7 +19,6 @@ use std::io;
 
 pub use self::command::Command;
 pub use self::layout::Layout;
-pub use self::ledger::LEDGER;
 pub use self::listing::{Location, Tables};
 pub use self::stored::{Formats, StoreDial, StoreOptions};
 pub use self::streamed::{Stream, Streamed};

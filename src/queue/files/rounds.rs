@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::inbox::Feed;
-use super::input::Input;
 use super::layout::Layout;
 use super::ledger::{Ledger, Record};
 use super::listing::{Found, Listing};
@@ -18,6 +17,7 @@ use super::stored::StoreOptions;
 use super::{extension, inflate, unreadable};
 use crate::change::Lane;
 use crate::error::{Error, Result};
+use crate::queue::input::Input;
 use crate::sql::digest;
 
 /// How long a watched file must stay as it is, unless the rounds are closer.

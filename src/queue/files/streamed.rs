@@ -11,7 +11,6 @@ use tokio::sync::OnceCell;
 
 use super::command::Command;
 use super::inbox::{self, Feed};
-use super::input::Input;
 use super::layout::Layout;
 use super::listing::file_table;
 use super::rows::{Rows, Witness};
@@ -20,6 +19,7 @@ use crate::change::Lane;
 use crate::error::{Error, Findings, Result};
 use crate::queue::Dial;
 use crate::queue::carrier::{Cargo, Carrier, Inbox, Listed, Opening, Resumption, Role, Sender};
+use crate::queue::input::Input;
 
 pub enum Stream {
     Standard,

@@ -15,7 +15,8 @@ use crate::error::{Error, Findings, Result};
 use crate::format::debezium::headers::{AMID_COPY, After, Label, Role, UNCHANGED};
 use crate::format::debezium::{Encoder, Naming, Rows, Syntax};
 use crate::pipeline::{Offer, PipelineId};
-use crate::queue::publisher::{is_legal, register};
+use crate::queue::publisher::register;
+use crate::queue::transport::is_legal;
 use crate::sql::digest;
 
 pub struct ChangeOptions {

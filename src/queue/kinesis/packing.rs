@@ -10,8 +10,9 @@ use prost::Message as _;
 
 use crate::change::{Headers, Message};
 use crate::format::Malformed;
-use crate::queue::batches::{ID, key_of};
+use crate::queue::batches::key_of;
 use crate::queue::carrier::Content;
+use crate::queue::carrier::ID;
 
 const MAGIC: [u8; 4] = [0xf3, 0x89, 0x9a, 0xc2];
 const DIGEST_BYTES: usize = 16;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use hashbrown::HashSet;
 
-use super::{ID, Logs};
+use super::Logs;
 use crate::change::{Headers, Lane, Place, Position};
 use crate::error::{Error, Result};
-use crate::queue::carrier::{Content, Delivery, Inbox, Marks, Opening, Purpose};
+use crate::queue::carrier::{Content, Delivery, ID, Inbox, Marks, Opening, Purpose};
 use crate::queue::transport::{Consumer, Partition, Record, Start};
 use crate::sql::digest;
 

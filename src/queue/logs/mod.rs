@@ -15,9 +15,6 @@ use super::transport::{Broker, Dial, NewTopic};
 use crate::error::{Findings, Result};
 use crate::pipeline::Origin;
 
-/// Holds a message's stable id.
-const ID: &str = "logwake.id";
-
 pub struct LogOptions {
     pub dial: Box<dyn Dial<dyn Broker>>,
     pub topics: TopicPatterns,

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hashbrown::HashMap;
 
-use super::{ID, Logs};
+use super::Logs;
 use crate::change::{Headers, Outgoing};
 use crate::error::{Error, Result};
 use crate::format::Malformed;
-use crate::queue::carrier::Sender;
-use crate::queue::publisher::{LONGEST_TOPIC, RECORD_OVERHEAD, is_legal};
+use crate::queue::carrier::{ID, Sender};
 use crate::queue::subscriber::is_internal;
-use crate::queue::transport::{Limits, NewTopic, Producer};
+use crate::queue::transport::{LONGEST_TOPIC, Limits, NewTopic, Producer, RECORD_OVERHEAD, is_legal};
 
 pub struct LogSender {
     logs: Logs,

@@ -17,9 +17,10 @@ use wildmatch::WildMatch;
 
 use self::journal::Journal;
 use self::plan::Planned;
-pub use self::plan::{LONGEST_TOPIC, is_legal, register};
+pub use self::plan::register;
 use super::control::{Act, Barrier, Cut, Note, Span};
-use super::transport::{Broker, Delivered, Dial, Limits, Partition, Producer};
+pub use super::transport::is_legal;
+use super::transport::{Broker, Delivered, Dial, Limits, Partition, Producer, RECORD_OVERHEAD};
 use crate::change::{Batch, Checkpoint, Event, Stamp, TableName, Version, now};
 use crate::client::registry::Registry;
 use crate::error::{Error, Result};
@@ -32,8 +33,6 @@ use crate::pipeline::{Access, ExistingRows, Inspection, Offer, PipelineId, Sink,
 /// Well within the time after which a broker aborts a transaction.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(120);
 const CLOSE_LIMIT: Duration = Duration::from_secs(3);
-/// What a broker counts beside a record's key, value and headers.
-pub const RECORD_OVERHEAD: usize = 128;
 const FIXED_LIMIT: &str = "that limit is fixed: choose a smaller format with --set target.schemas=false or \
     --format debezium-avro, or leave the table out; nothing was lost";
 

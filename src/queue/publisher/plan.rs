@@ -12,9 +12,8 @@ use crate::pipeline::{ExistingRows, Held, Holdings, Inspection, Offer, PipelineI
 use crate::queue::control::{Note, Published};
 use crate::queue::lanes::Lanes;
 use crate::queue::subscriber::glance;
-use crate::queue::transport::{Limits, NewTopic, Partition, Start};
+use crate::queue::transport::{LONGEST_TOPIC, Limits, NewTopic, Partition, Start, is_legal};
 
-pub const LONGEST_TOPIC: usize = 249;
 /// How many of a partition's last records are looked at, for one of Debezium's.
 const SAMPLE: i64 = 64;
 
@@ -300,10 +299,6 @@ fn names(options: &PublishOptions, table: &TableName) -> (String, String) {
     let route = routes.max_by_key(|(tables, _)| tables.pattern_chars().len());
     let shared = options.only_topic.clone().or_else(|| route.map(|(_, shared)| topic(shared)));
     (topic(&own), shared.unwrap_or_else(|| topic(&own)))
-}
-
-pub fn is_legal(character: char) -> bool {
-    character.is_ascii_alphanumeric() || "._-".contains(character)
 }
 
 fn check_names(options: &PublishOptions, offer: &Offer, names: &[(String, String)], findings: &mut Findings) {

@@ -12,8 +12,8 @@ use base64::prelude::BASE64_STANDARD;
 use crate::change::{Headers, Message};
 use crate::error::{Error, Result};
 use crate::format::Malformed;
-use crate::queue::batches::ID;
 use crate::queue::carrier::Content;
+use crate::queue::carrier::ID;
 
 /// Says that the body is `base64`, or stands for an `empty` one.
 const ENCODING: &str = "logwake.encoding";

@@ -7,8 +7,7 @@ use wildmatch::WildMatch;
 
 use crate::error::{Error, Result};
 use crate::queue::control::TOPIC_PREFIX;
-use crate::queue::publisher::is_legal;
-use crate::queue::transport::Partition;
+use crate::queue::transport::{Partition, is_legal};
 
 pub fn is_internal(topic: &str) -> bool {
     topic.starts_with("__") || topic.starts_with(TOPIC_PREFIX) || topic == "_schemas"

@@ -28,7 +28,6 @@ use crate::pipeline::{
     Terms, Until, Wants,
 };
 use crate::queue::carrier::{self, Carrier, Opening, Purpose};
-use crate::queue::files;
 use crate::queue::packer::Packing;
 use crate::queue::transport::{Dial, Start};
 use crate::queue::tray::{Bookmark, Repeats, Shelf};
@@ -82,7 +81,7 @@ impl Detail {
     pub fn summary(&self) -> Summary {
         let marks = self.bookmark.marks.iter().map(|(lane, mark)| {
             // A mark that is no message's place has nothing in its text for people.
-            let text = mark.text.clone().filter(|_| lane != files::LEDGER);
+            let text = mark.text.clone().filter(|_| lane != carrier::LEDGER);
             format!("{lane}: {}", text.unwrap_or(mark.number.to_string()))
         });
         let position = match self.bookmark.marks.len() {

@@ -24,7 +24,7 @@ use self::tree::Tree;
 use super::{Next, Piece, Split};
 use crate::format::Malformed;
 use crate::format::plain::avro::{around_one_row, write_counted};
-use crate::queue::files::input::Input;
+use crate::queue::input::Input;
 use crate::sql::digest;
 
 const MOST_FOOTER_BYTES: u64 = 64 << 20;

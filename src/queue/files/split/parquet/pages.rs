@@ -17,7 +17,7 @@ use prost::encoding::decode_varint;
 
 use super::damaged;
 use crate::format::Malformed;
-use crate::queue::files::input::Input;
+use crate::queue::input::Input;
 
 const MOST_PAGE_BYTES: u64 = 256 << 20;
 /// Of the pages that one row lies in.
