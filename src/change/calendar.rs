@@ -6,7 +6,8 @@ use std::fmt;
 
 use chrono::{Datelike, NaiveDate};
 
-/// In microseconds.
+/// In microseconds, as `DAY` is.
+pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400_000_000;
 pub const EPOCH_DAYS_FROM_CE: i32 = 730_120;
 pub const DAYS_1970_TO_2000: i32 = 10_957;

@@ -1,4 +1,4 @@
-//! Connections that both sources and targets need.
+//! Connections, programs and files that both sources and targets need.
 
 #[cfg_attr(not(feature = "warehouses"), allow(dead_code))]
 pub mod address;
@@ -23,5 +23,6 @@ pub mod registry;
 #[cfg(any(feature = "sheets", feature = "stores", feature = "warehouses"))]
 pub mod rest;
 pub mod store;
+pub mod temporary;
 pub mod tls;
 mod url;

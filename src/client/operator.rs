@@ -8,12 +8,11 @@ use opendal::{Builder, ErrorKind, Operator};
 
 use super::address::Address;
 use super::aws::access_keys;
-use super::http;
+use super::{http, tls};
 use crate::error::{Error, Result};
 
 pub fn build(builder: impl Builder) -> Result<Operator> {
-    // Its HTTP client asks for the process's provider.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    tls::install_provider();
     opendal::install_default();
     let operator = Operator::new(builder).map_err(|error| Error::usage(cause(&error), "correct its settings"))?;
     Ok(operator.layer(RetryLayer::new().with_min_delay(Duration::from_millis(100)).with_jitter().with_notify(Quiet)))

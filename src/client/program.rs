@@ -1,12 +1,16 @@
 //! The program that an `exec:` URL names. No shell reads its words.
 
+use std::path::Path;
 use std::process::Stdio;
 
+use rustix::fs::{Access, access};
 use tokio::process::Command;
 
 use crate::error::{Error, Result};
 
 const FORM: &str = "write exec:PROGRAM ARGUMENTS, with a shell's quotes";
+/// Where a program is looked for when there is no `PATH`.
+const USUAL_PATH: &str = "/bin:/usr/bin";
 
 #[derive(Clone)]
 pub struct Program {
@@ -25,6 +29,21 @@ impl Program {
             return Err(Error::usage("the command starts by setting a variable", "write exec:env NAME=VALUE PROGRAM"));
         }
         Ok(Self { name: name.clone(), arguments: arguments.to_vec() })
+    }
+
+    /// Looks for it, and doesn't start it.
+    pub fn check(&self) -> Result<()> {
+        let folders = std::env::var_os("PATH").unwrap_or(USUAL_PATH.into());
+        let runs = |file: &Path| file.is_file() && access(file, Access::EXEC_OK).is_ok();
+        let is_found = match self.name.contains('/') {
+            true => runs(self.name.as_ref()),
+            false => std::env::split_paths(&folders).any(|folder| runs(&folder.join(&self.name))),
+        };
+        if is_found {
+            Ok(())
+        } else {
+            Err(self.unstartable(&std::io::Error::other("no executable file has that name")))
+        }
     }
 
     /// It has a process group of its own, so that Ctrl-C leaves it to logwake to end it.

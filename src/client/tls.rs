@@ -91,6 +91,19 @@ pub fn end_point_hash(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
     }
 }
 
+/// For a client that takes a PEM file's bytes, and no `ClientConfig`.
+#[cfg(any(feature = "redis", feature = "smtp", feature = "warehouses"))]
+pub fn pem_bytes(path: &str) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| unusable(path.as_ref(), error))
+}
+
+/// For a client that takes the process's provider of cryptography.
+#[cfg(any(feature = "redis", feature = "stores", feature = "warehouses"))]
+pub fn install_provider() {
+    // It fails only if there is one already.
+    let _ = aws_lc_rs::default_provider().install_default();
+}
+
 fn read_pem<T: PemObject>(path: &Path) -> Result<Vec<T>> {
     T::pem_file_iter(path).and_then(Iterator::collect).map_err(|error| unusable(path, error))
 }

@@ -36,10 +36,11 @@ impl FileDial {
         Self { path, opened: OnceCell::new() }
     }
 
-    fn open(&self) -> io::Result<Lines> {
-        let Input { file, stream, copied } = Input::open(self.path.as_deref())?;
+    fn open(&self) -> Result<Lines> {
+        let unreadable = |error| unreadable(&self.address(), &error);
+        let Input { file, stream, copied } = Input::open(self.path.as_deref(), unreadable)?;
         let identity = match &self.path {
-            Some(path) => std::path::absolute(path)?.display().to_string(),
+            Some(path) => std::path::absolute(path).map_err(unreadable)?.display().to_string(),
             None => self.address(),
         };
         let topic = stream.map_or_else(|| "lines".to_owned(), |stream| format!("stream-{stream:x}"));
@@ -59,7 +60,7 @@ impl Dial<dyn Queue> for FileDial {
 
     async fn dial(&self) -> Result<Arc<dyn Queue>> {
         let open = async || self.open().map(|lines| Arc::new(FileQueue(lines.into())));
-        Ok(self.opened.get_or_try_init(open).await.map_err(|error| unreadable(&self.address(), &error))?.clone())
+        Ok(self.opened.get_or_try_init(open).await?.clone())
     }
 }
 

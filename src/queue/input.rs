@@ -8,6 +8,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use crate::client::temporary;
+use crate::error::{Error, Result};
+
 pub struct Input {
     pub file: File,
     /// Random for each stream, since another run's positions say nothing of it. A file has none.
@@ -18,15 +21,17 @@ pub struct Input {
 
 impl Input {
     /// Standard input has no path.
-    pub fn open(path: Option<&Path>) -> io::Result<Self> {
-        let mut stream: Box<dyn Read + Send> = match path.map(File::open).transpose()? {
-            Some(file) if file.metadata()?.is_dir() => return Err(ErrorKind::IsADirectory.into()),
-            Some(file) if file.metadata()?.is_file() => return Ok(Self::of_file(file, None)),
-            Some(pipe) => Box::new(pipe),
+    pub fn open(path: Option<&Path>, unreadable: impl Fn(io::Error) -> Error) -> Result<Self> {
+        let mut stream: Box<dyn Read + Send> = match path.map(File::open).transpose().map_err(&unreadable)? {
+            Some(file) => match file.metadata().map_err(&unreadable)? {
+                facts if facts.is_dir() => return Err(unreadable(ErrorKind::IsADirectory.into())),
+                facts if facts.is_file() => return Ok(Self::of_file(file, None)),
+                _ => Box::new(file),
+            },
             None => Box::new(io::stdin()),
         };
-        let (file, copied) = (tempfile::tempfile()?, Arc::<OnceLock<_>>::default());
-        let (mut spool, outcome) = (file.try_clone()?, copied.clone());
+        let (file, copied) = (temporary::file()?, Arc::<OnceLock<_>>::default());
+        let (mut spool, outcome) = (file.try_clone().map_err(temporary::unusable)?, copied.clone());
         std::thread::spawn(move || outcome.set(io::copy(&mut stream, &mut spool)));
         Ok(Self { file, stream: Some(rand::random()), copied })
     }

@@ -12,6 +12,8 @@ pub const VALID_FROM: &str = "_logwake_valid_from";
 pub const VALID_TO: &str = "_logwake_valid_to";
 pub const OP: &str = "_logwake_op";
 pub const VERSION: &str = "_logwake_version";
+/// A JSON array of the columns that an update left as they were, and that the source's log lacks.
+pub const UNCHANGED: &str = "_logwake_unchanged";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]

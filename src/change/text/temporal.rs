@@ -6,9 +6,8 @@ use chrono::{Datelike, NaiveDate};
 
 use super::{parse_decimal, render_decimal};
 use crate::change::Interval;
-use crate::change::calendar::{self, DAY, OddDate};
+use crate::change::calendar::{self, DAY, OddDate, SECOND};
 
-const SECOND: i64 = 1_000_000;
 const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 

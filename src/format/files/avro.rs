@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use flate2::write::DeflateEncoder;
 
-use super::{Compression, FileWriter, Out, Shape, ZSTD_LEVEL, unwritable};
+use super::{Compression, FileWriter, Out, Shape, ZSTD_LEVEL};
 use crate::change::fold::Columns;
+use crate::client::temporary;
 use crate::error::Result;
 use crate::format::avro::write_long;
 use crate::format::plain::avro::{AvroConfig, bare, container_start};
@@ -40,7 +41,7 @@ pub fn open(
         Compression::Zstd => "zstandard",
     };
     let marker = rand::random::<u128>().to_le_bytes();
-    out.write_all(&container_start(&schema, codec, marker)).map_err(unwritable)?;
+    out.write_all(&container_start(&schema, codec, marker)).map_err(temporary::unusable_now)?;
     Ok(Box::new(Writer { shape: shape.clone(), encoder, compression, marker, block: Vec::new(), count: 0, out }))
 }
 
@@ -84,7 +85,7 @@ impl FileWriter for Writer {
     }
 
     fn spill(&mut self) -> Result<()> {
-        if self.count > 0 { self.write_block().map_err(unwritable) } else { Ok(()) }
+        if self.count > 0 { self.write_block().map_err(temporary::unusable_now) } else { Ok(()) }
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::Shape;
-use super::shape::UNCHANGED;
 use crate::change::fold::Columns;
 use crate::change::{Column, Declared, Kind};
 use crate::error::{Error, Result};
 use crate::format::Malformed;
 use crate::format::plain::loose::Charset;
 use crate::format::plain::{Choice, Codec, Datum, Encode, Fields, rows};
+use crate::sql::keeping::UNCHANGED;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {

@@ -110,8 +110,3 @@ impl FileFormat {
         Ok(shape.source.columns.iter().map(|column| Some(name(&column.kind))).collect())
     }
 }
-
-fn unwritable(error: impl std::fmt::Display) -> Error {
-    Error::passing(format!("can't write a temporary file: {error}"))
-        .with_remedy("make room in the temporary folder, or name another in TMPDIR")
-}

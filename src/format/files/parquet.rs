@@ -13,10 +13,11 @@ use parquet::basic::{self, GzipLevel, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::{Compression, FileWriter, Out, Shape, ZSTD_LEVEL, unwritable};
+use super::{Compression, FileWriter, Out, Shape, ZSTD_LEVEL};
 use crate::change::calendar::{DAY, DAYS_1970_TO_2000, MICROS_1970_TO_2000, OddDate};
 use crate::change::fold::Columns;
 use crate::change::{Column, ColumnBuilder, DECIMAL_NAN, Kind, text};
+use crate::client::temporary;
 use crate::error::{Error, Result};
 use crate::format::Malformed;
 
@@ -89,7 +90,7 @@ impl FileWriter for Writer {
 
 fn failed(error: ParquetError) -> Error {
     match error {
-        ParquetError::External(cause) => unwritable(cause),
+        ParquetError::External(cause) => temporary::unusable_now(cause),
         other => Error::unexpected(other),
     }
 }

@@ -11,11 +11,9 @@ use crate::change::{Batch, Column, ColumnBuilder, ColumnView, Declared, Kind, Op
 use crate::error::{Error, Result};
 use crate::format::Malformed;
 use crate::format::plain::{Datum, Fields, rows};
-use crate::sql::keeping::{OP, VERSION};
+use crate::sql::keeping::{OP, UNCHANGED, VERSION};
 
 const TABLE: &str = "_logwake_table";
-/// A JSON array of the columns that an update left as they were, and that the source's log lacks.
-pub const UNCHANGED: &str = "_logwake_unchanged";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Company {

@@ -4,8 +4,9 @@ use std::io::Write;
 
 use flate2::write::GzEncoder;
 
-use super::{Compression, FileWriter, Lines, Out, ZSTD_LEVEL, unwritable};
+use super::{Compression, FileWriter, Lines, Out, ZSTD_LEVEL};
 use crate::change::fold::Columns;
+use crate::client::temporary;
 use crate::error::Result;
 
 enum Packer {
@@ -23,7 +24,7 @@ pub fn open(lines: Lines, compression: Compression, out: Out) -> Result<Box<dyn 
     let packer = match compression {
         Compression::None | Compression::Snappy => Packer::None(out),
         Compression::Gzip => Packer::Gzip(GzEncoder::new(out, flate2::Compression::fast())),
-        Compression::Zstd => Packer::Zstd(zstd::Encoder::new(out, ZSTD_LEVEL).map_err(unwritable)?),
+        Compression::Zstd => Packer::Zstd(zstd::Encoder::new(out, ZSTD_LEVEL).map_err(temporary::unusable_now)?),
     };
     let mut writer = Writer { lines, packer };
     writer.put(Lines::opening)?;
@@ -39,7 +40,7 @@ impl Writer {
             Packer::Gzip(out) => out.write_all(&bytes),
             Packer::Zstd(out) => out.write_all(&bytes),
         }
-        .map_err(unwritable)
+        .map_err(temporary::unusable_now)
     }
 }
 
@@ -60,8 +61,8 @@ impl FileWriter for Writer {
         self.put(Lines::closing)?;
         match self.packer {
             Packer::None(_) => Ok(()),
-            Packer::Gzip(out) => out.finish().map(drop).map_err(unwritable),
-            Packer::Zstd(out) => out.finish().map(drop).map_err(unwritable),
+            Packer::Gzip(out) => out.finish().map(drop).map_err(temporary::unusable_now),
+            Packer::Zstd(out) => out.finish().map(drop).map_err(temporary::unusable_now),
         }
     }
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::{ControlRecord, FORMAT, Ledger, Note, Place, Published, now};
+use crate::change::read_numbered;
 use crate::error::{Error, Result};
 use crate::format::Message;
 use crate::queue::lanes::Lanes;
@@ -178,30 +177,23 @@ impl Tail {
     }
 
     fn parse(&self, offset: i64, json: &[u8]) -> Result<ControlRecord> {
-        #[derive(Deserialize)]
-        struct Numbered {
-            format: u32,
-        }
-        let is_sound = |table: &Published| table.schema.key.iter().all(|&index| index < table.schema.columns.len());
-        let parsed = serde_json::from_slice::<ControlRecord>(json).ok().filter(|record| match &record.note {
-            Note::Tables(tables) => tables.iter().all(is_sound),
+        let place = format!("the record at {}", self.lanes.locate(0, offset));
+        let foreign = || {
+            Error::stop(
+                format!("{place} is not one of logwake's control records"),
+                "let nothing else write to that topic; delete it, and run the publisher with --set target.existing=replace",
+            )
+        };
+        let json = str::from_utf8(json).map_err(|_| foreign())?;
+        let record: ControlRecord = read_numbered(json, &place, FORMAT, |_| foreign())?;
+        let fits_key = |table: &Published| table.schema.key.iter().all(|&index| index < table.schema.columns.len());
+        let is_sound = match &record.note {
+            Note::Tables(tables) => tables.iter().all(fits_key),
             Note::Recap(ledger) => {
-                ledger.tables.iter().chain(ledger.retired.iter().map(|retired| &retired.table)).all(is_sound)
+                ledger.tables.iter().chain(ledger.retired.iter().map(|retired| &retired.table)).all(fits_key)
             }
             _ => true,
-        });
-        let format = parsed
-            .as_ref()
-            .map(|record| record.format)
-            .or_else(|| Some(serde_json::from_slice::<Numbered>(json).ok()?.format));
-        let place = || format!("the record at {}", self.lanes.locate(0, offset));
-        match (parsed, format) {
-            (_, Some(found)) if found > FORMAT => Err(Error::newer_format(&place(), found, FORMAT)),
-            (Some(record), _) => Ok(record),
-            (None, _) => Err(Error::stop(
-                format!("{} is not one of logwake's control records", place()),
-                "let nothing else write to that topic; delete it, and run the publisher with --set target.existing=replace",
-            )),
-        }
+        };
+        if is_sound { Ok(record) } else { Err(foreign()) }
     }
 }

@@ -4,9 +4,6 @@
 //! so a new session of this process reads on in it, and doesn't run the command for it again.
 
 use std::collections::VecDeque;
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +17,7 @@ use super::inbox::Feed;
 use super::rows::Witness;
 use super::streamed::Streamed;
 use crate::client::program::Program;
+use crate::client::temporary;
 use crate::error::{Error, Fault, Result};
 use crate::queue::input::Input;
 
@@ -58,23 +56,6 @@ impl Drop for Running {
 impl Command {
     pub fn new(program: Program, every: Option<Duration>) -> Self {
         Self { program, every, runs: Mutex::default(), own: rand::random() }
-    }
-
-    /// Looks for the program, and doesn't start it.
-    pub(super) fn check(&self) -> Result<()> {
-        let name = &self.program.name;
-        let can_run =
-            |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let is_found = match std::env::var_os("PATH") {
-            _ if name.contains('/') => can_run(name.as_ref()),
-            Some(folders) => std::env::split_paths(&folders).any(|folder| can_run(&folder.join(name))),
-            None => true,
-        };
-        if is_found {
-            Ok(())
-        } else {
-            Err(self.program.unstartable(&io::Error::other("no executable file has that name")))
-        }
     }
 
     pub(super) async fn feed(&self, reader: &Streamed, earlier: Option<Witness>, mut feed: Feed) -> Result<()> {
@@ -116,16 +97,13 @@ impl Command {
 
     async fn run(&self) -> Result<Input> {
         let name = &self.program.name;
-        let unkept = |error: io::Error| {
-            Error::stop(format!("can't keep the output of {name}: {error}"), "make room in TMPDIR, or set it")
-        };
-        let mut spool = BufWriter::with_capacity(1 << 20, tokio::fs::File::from(tempfile::tempfile().map_err(unkept)?));
+        let mut spool = BufWriter::with_capacity(1 << 20, tokio::fs::File::from(temporary::file()?));
         let child = self.program.command().stdout(Stdio::piped()).spawn();
         let mut running = Running(child.map_err(|error| self.program.unstartable(&error))?);
         if let Some(mut printed) = running.0.stdout.take() {
-            tokio::io::copy(&mut printed, &mut spool).await.map_err(unkept)?;
+            tokio::io::copy(&mut printed, &mut spool).await.map_err(temporary::unusable)?;
         }
-        spool.flush().await.map_err(unkept)?;
+        spool.flush().await.map_err(temporary::unusable)?;
         let status = running.0.wait().await.map_err(Error::unexpected)?;
         if !status.success() {
             return Err(Error::stop(

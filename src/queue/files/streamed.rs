@@ -2,7 +2,6 @@
 //!
 //! A process keeps a copy for its later sessions. Another process reads all that it gets.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,7 +15,7 @@ use super::listing::file_table;
 use super::rows::{Rows, Witness};
 use super::{check_start, no_target, unreadable};
 use crate::change::Lane;
-use crate::error::{Error, Findings, Result};
+use crate::error::{Findings, Result};
 use crate::queue::Dial;
 use crate::queue::carrier::{Cargo, Carrier, Inbox, Listed, Opening, Resumption, Role, Sender};
 use crate::queue::input::Input;
@@ -60,7 +59,8 @@ impl Streamed {
 
     /// Gives whether it has a row.
     pub(super) async fn read(&self, input: Arc<Input>, earlier: Option<Witness>, feed: &mut Feed) -> Result<bool> {
-        let (stream, reader) = (input.stream, input.clone().reader().map_err(|error| self.unreadable(&error))?);
+        let (stream, reader) =
+            (input.stream, input.clone().reader().map_err(|error| unreadable(&self.lane.name, &error))?);
         let splitter = self.layout.splitter(input, Box::new(reader))?;
         let rows = Rows::new(self.lane.clone(), (&self.layout, splitter), stream, earlier);
         Ok(feed.read(rows).await?.0.has_rows())
@@ -73,19 +73,14 @@ impl Streamed {
             Stream::Command(command) => return command.feed(&self, earlier, feed).await,
         };
         // An opening that was given up would take the pipe's bytes with it.
-        let cell = self.input.clone();
-        let open =
-            async move || tokio::task::spawn_blocking(move || Input::open(path.as_deref()).map(Arc::new)).await?;
-        let opening = tokio::spawn(async move { cell.get_or_try_init(open).await.cloned() });
-        let input = opening.await?.map_err(|error: io::Error| self.unreadable(&error))?;
+        let (cell, lane) = (self.input.clone(), self.lane.clone());
+        let open = move || Input::open(path.as_deref(), |error| unreadable(&lane.name, &error)).map(Arc::new);
+        let open = async move || tokio::task::spawn_blocking(open).await?;
+        let input = tokio::spawn(async move { cell.get_or_try_init(open).await.cloned() }).await??;
         if !self.read(input, earlier, &mut feed).await? {
             tracing::warn!("{} has no row", self.lane.name);
         }
         Ok(())
-    }
-
-    fn unreadable(&self, error: &io::Error) -> Error {
-        unreadable(&self.lane.name, error)
     }
 }
 
@@ -115,7 +110,7 @@ impl Carrier for Streamed {
     }
 
     async fn review(&self, _: Role) -> Result<Findings> {
-        let problem = if let Stream::Command(command) = &*self.stream { command.check().err() } else { None };
+        let problem = if let Stream::Command(command) = &*self.stream { command.program.check().err() } else { None };
         Ok(Findings { problems: Vec::from_iter(problem), ..Findings::default() })
     }
 

@@ -88,9 +88,7 @@ impl Binder {
         let place = *self.places.get(table).ok_or_else(|| Error::unexpected(format!("{table} was not offered")))?;
         let Self { register, piles, .. } = self;
         let (folder, shape) = &piles.table(place);
-        let rows = match event {
-            Event::Rows(batch) => Some(register.note.rows(folder, shape, batch)?),
-            Event::Truncate(_, version, _) => Some(register.note.truncate(shape, version)?),
+        match event {
             Event::EndReplace(_) => {
                 piles.finish(place, register)?;
                 if register.note.folder(folder)?.held().is_empty() {
@@ -99,13 +97,14 @@ impl Binder {
                 let held = register.note.folder(folder)?.turn(Contents::Whole);
                 return register.make_ready(folder, held);
             }
-            start => {
+            Event::Schema(_) | Event::BeginReplace(..) => {
                 piles.finish(place, register)?;
                 let abandoned = register.note.folder(folder)?.turn(Contents::Whole);
                 register.litter.extend(abandoned);
-                if matches!(start, Event::Schema(_)) { None } else { register.note.begin_copy(folder, shape)? }
             }
-        };
+            _ => {}
+        }
+        let rows = register.note.take(folder, shape, event)?;
         rows.map_or(Ok(()), |rows| piles.add(place, rows, register))
     }
 

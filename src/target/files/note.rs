@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::change::fold::Columns;
-use crate::change::{Batch, TableName, Version, read_numbered};
+use crate::change::{Batch, Event, TableName, Version, read_numbered};
 use crate::error::{Error, Result};
 use crate::format::files::Shape;
 
@@ -102,7 +102,21 @@ impl Note {
         self.top = self.era;
     }
 
-    pub fn rows(&mut self, folder: &str, shape: &Shape, batch: Batch) -> Result<Columns> {
+    /// Gives the rows that stand for one of the table's events.
+    pub fn take(&mut self, folder: &str, shape: &Shape, event: Event) -> Result<Option<Columns>> {
+        match event {
+            Event::Rows(batch) => self.rows(folder, shape, batch).map(Some),
+            Event::Truncate(_, version, _) => self.truncate(shape, version).map(Some),
+            Event::BeginReplace(..) => self.begin_copy(folder, shape),
+            Event::Schema(_) | Event::EndReplace(_) => {
+                self.folder(folder)?.contents = Contents::Whole;
+                Ok(None)
+            }
+            Event::Messages(_) | Event::Commit(_) => Ok(None),
+        }
+    }
+
+    fn rows(&mut self, folder: &str, shape: &Shape, batch: Batch) -> Result<Columns> {
         if batch.is_copy() && matches!(self.folder(folder)?.contents, Contents::Loading(_)) {
             return shape.copied(batch, self.era);
         }
@@ -110,13 +124,13 @@ impl Note {
         shape.changes(batch, self.era)
     }
 
-    pub fn truncate(&mut self, shape: &Shape, version: Version) -> Result<Columns> {
+    fn truncate(&mut self, shape: &Shape, version: Version) -> Result<Columns> {
         self.reach(&version);
         shape.truncate(version, self.era)
     }
 
     /// Gives the row that ends the table's earlier ones, if it has any.
-    pub fn begin_copy(&mut self, folder: &str, shape: &Shape) -> Result<Option<Columns>> {
+    fn begin_copy(&mut self, folder: &str, shape: &Shape) -> Result<Option<Columns>> {
         let folder = self.folder(folder)?;
         folder.contents = Contents::Loading(Vec::new());
         folder.dropped.clear();

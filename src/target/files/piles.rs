@@ -9,7 +9,8 @@ use std::sync::Arc;
 use super::FileOptions;
 use super::binder::Register;
 use crate::change::fold::Columns;
-use crate::error::{Error, Result};
+use crate::client::temporary;
+use crate::error::Result;
 use crate::format::files::{FileWriter, Shape};
 
 const PILE_BYTES: usize = 4 << 20;
@@ -116,8 +117,8 @@ impl Piles {
     }
 
     fn start(&self, place: usize) -> Result<Open> {
-        let file = temporary()?;
-        let out = Box::new(file.try_clone().map_err(unusable)?);
+        let file = temporary::file()?;
+        let out = Box::new(file.try_clone().map_err(temporary::unusable)?);
         Ok(Open { place, writer: self.options.format.open(&self.piles[place].shape, out)?, file })
     }
 
@@ -128,15 +129,6 @@ impl Piles {
     }
 }
 
-/// It has no name, so no crash leaves it behind.
-pub fn temporary() -> Result<File> {
-    tempfile::tempfile().map_err(unusable)
-}
-
 fn size(file: &File) -> Result<u64> {
-    file.metadata().map(|facts| facts.len()).map_err(unusable)
-}
-
-pub fn unusable(error: std::io::Error) -> Error {
-    Error::stop(format!("can't use a temporary file: {error}"), "name a folder that logwake may write in TMPDIR")
+    file.metadata().map(|facts| facts.len()).map_err(temporary::unusable)
 }

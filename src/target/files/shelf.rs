@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
+use super::FileOptions;
 use super::names::{self, Mark, OWN};
 use super::note::{Contents, Note, Pending};
 use super::uploads::AT_ONCE;
-use super::{FileOptions, piles};
 use crate::client::store::Depth;
+use crate::client::temporary;
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::ExistingRows;
 
@@ -192,8 +193,8 @@ impl Shelf {
         let is_old = |other: &mut Mark| (&other.pipeline, other.sequence) != (&mark.pipeline, mark.sequence);
         let old = Vec::from_iter(self.marks.extract_if(.., is_old).map(|old| old.to_string()));
         if self.marks.is_empty() {
-            let mut file = piles::temporary()?;
-            file.write_all(MARK_TEXT).map_err(piles::unusable)?;
+            let mut file = temporary::file()?;
+            file.write_all(MARK_TEXT).map_err(temporary::unusable)?;
             self.options.store.put(&self.path(&mark.to_string()), file).await?;
             self.marks.push(mark);
         }

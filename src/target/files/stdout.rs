@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::binder::table_of;
-use super::note::{Contents, Folder, Note};
+use super::note::{Folder, Note};
 use super::unprepared;
 use crate::change::{Event, TableName, TableSchema};
 use crate::error::{Error, Findings, Result};
@@ -50,15 +50,7 @@ impl Printer {
         let Some(table) = table_of(&event)?.cloned() else { return Ok(()) };
         let unknown = || Error::unexpected(format!("{table} was not offered"));
         let ((shape, lines), name) = (self.tables.get(&table).ok_or_else(unknown)?, table.to_string());
-        let rows = match event {
-            Event::Rows(batch) => Some(self.note.rows(&name, shape, batch)?),
-            Event::Truncate(_, version, _) => Some(self.note.truncate(shape, version)?),
-            Event::BeginReplace(..) => self.note.begin_copy(&name, shape)?,
-            _ => {
-                self.note.folder(&name)?.contents = Contents::Whole;
-                None
-            }
-        };
+        let rows = self.note.take(&name, shape, event)?;
         // From a copy's start on, since its rows are printed before they are committed.
         self.note.folder(&name)?.has_rows = true;
         let (Some(rows), mut text) = (rows, Vec::new()) else { return Ok(()) };

@@ -4,7 +4,6 @@
 //! A password is sent only over TLS.
 
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +22,7 @@ use tokio::time::timeout;
 use super::contract::{Call, Handler, Verdict, Worker, overdue};
 use super::template::Template;
 use crate::client::address::Address;
+use crate::client::tls::pem_bytes;
 use crate::error::{Error, Fault, Result};
 use crate::sql::list;
 
@@ -66,7 +66,7 @@ impl Server {
             }
         };
         let port = address.port(if is_wrapped { 465 } else { 587 })?;
-        let tls = tls(&host, address.take("ca_file").as_deref().map(Path::new))?;
+        let tls = tls(&host, address.take("ca_file").as_deref())?;
         address.finish().map(|()| Self { host, port, security, tls, credentials })
     }
 
@@ -107,14 +107,13 @@ impl Display for Server {
     }
 }
 
-fn tls(host: &str, issuers: Option<&Path>) -> Result<TlsParameters> {
+fn tls(host: &str, issuers: Option<&str>) -> Result<TlsParameters> {
     let unusable = |error: &dyn Display| {
         Error::stop(format!("can't use the root certificates: {error}"), "name a readable PEM file in ca_file")
     };
     let mut builder = TlsParameters::builder(host.to_owned());
     if let Some(path) = issuers {
-        let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
-        let issuers = Certificate::from_pem(&pem).map_err(|error| unusable(&error))?;
+        let issuers = Certificate::from_pem(&pem_bytes(path)?).map_err(|error| unusable(&error))?;
         builder = builder.certificate_store(CertificateStore::None).add_root_certificate(issuers);
     }
     builder.build_rustls().map_err(|error| unusable(&error))

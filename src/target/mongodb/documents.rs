@@ -4,7 +4,8 @@ use mongodb::bson::{Bson, Document, RawArrayBuf, RawDocumentBuf, doc};
 
 use super::values;
 use crate::error::{Error, Result};
-use crate::target::service::{Key, Row, Table, UNCHANGED};
+use crate::sql::keeping::UNCHANGED;
+use crate::target::service::{Key, Row, Table};
 
 pub const ID: &str = "_id";
 const LARGEST_DOCUMENT: usize = 16 << 20;

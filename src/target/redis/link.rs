@@ -9,11 +9,13 @@ use redis::{
 };
 
 use crate::client::address::Address;
+use crate::client::tls::{install_provider, pem_bytes};
 use crate::error::{Error, Result};
 
 const FORM: &str = "redis://USER:PASSWORD@HOST:PORT/NUMBER";
 const CONNECT_LIMIT: Duration = Duration::from_secs(8);
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
+const REACH: &str = "check its address, that it runs, and whether it needs rediss:// and a ca_file";
 const LOGIN: &str = "check the user and the password in the URL";
 const RIGHTS: &str =
     "grant the user +@read +@write +@scripting +@connection +info, on the tables' keys and ~_logwake:*";
@@ -68,17 +70,16 @@ impl Settings {
         let Some(TlsFiles { authority, certificate, key }) = &self.tls else {
             return Client::open(info).map_err(explain);
         };
-        // The client takes the process's provider.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        install_provider();
         let identity = |certificate: &String| -> Result<_> {
             Ok(ClientTlsConfig {
-                client_cert: read(certificate)?,
-                client_key: read(key.as_ref().unwrap_or(certificate))?,
+                client_cert: pem_bytes(certificate)?,
+                client_key: pem_bytes(key.as_ref().unwrap_or(certificate))?,
             })
         };
         let certificates = TlsCertificates {
             client_tls: certificate.as_ref().map(identity).transpose()?,
-            root_cert: authority.as_deref().map(read).transpose()?,
+            root_cert: authority.as_deref().map(pem_bytes).transpose()?,
         };
         let unusable =
             |error: RedisError| Error::stop(error.to_string(), "check ca_file, certificate_file and key_file");
@@ -94,14 +95,9 @@ impl Settings {
             let mut link = Link(client.get_multiplexed_async_connection_with_config(&config).await.map_err(explain)?);
             link.facts().await.map(|_| link)
         };
-        let silent =
-            |_| Error::passing("Redis doesn't answer").with_remedy("check its address, and whether it needs rediss://");
+        let silent = |_| Error::passing("Redis doesn't answer").with_remedy(REACH);
         tokio::time::timeout(CONNECT_LIMIT, connecting).await.map_err(silent)?
     }
-}
-
-fn read(path: &str) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| Error::stop(format!("can't read {path}: {error}"), "name a readable PEM file"))
 }
 
 pub struct Link(MultiplexedConnection);
@@ -174,7 +170,9 @@ fn explain(error: RedisError) -> Error {
             format!("Redis answered {code} {:.200}", error.detail().unwrap_or_default()),
             "mend that at the target, and run again; nothing was lost",
         ),
-        (ErrorKind::Io | ErrorKind::Parse, None) => Error::passing(format!("can't reach Redis: {error}")),
+        (ErrorKind::Io | ErrorKind::Parse, None) => {
+            Error::passing(format!("can't reach Redis: {error}")).with_remedy(REACH)
+        }
         (_, None) => Error::unexpected(format!("Redis: {}", error.category())),
     }
 }

@@ -9,8 +9,6 @@ use crate::change::{Column, TableSchema};
 use crate::error::{Error, Fault, Findings, Result};
 use crate::sql::keeping::WriteMode;
 
-/// The names of the columns that an appended update left as they were, as a JSON array.
-pub const UNCHANGED: &str = "_logwake_unchanged";
 /// What `Service::fetch` may read at once.
 #[cfg_attr(not(any(feature = "mongodb", feature = "redis")), allow(dead_code))]
 pub const MOST_FETCHED_BYTES: usize = 8 << 20;

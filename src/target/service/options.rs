@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use super::contract::{Table, Traits, UNCHANGED};
+use super::contract::{Table, Traits};
 use crate::change::{Column, Declared, Kind, TableSchema};
 use crate::error::{Error, Findings};
 use crate::pipeline::ExistingRows;
-use crate::sql::keeping::{OP, VERSION, WriteMode};
+use crate::sql::keeping::{OP, UNCHANGED, VERSION, WriteMode};
 
 const OWN_COLUMNS: [&str; 3] = [OP, VERSION, UNCHANGED];
 

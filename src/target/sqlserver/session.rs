@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use crate::client::address::Address;
+use crate::client::tls::pem_bytes;
 use crate::error::{Error, Result};
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(15);
@@ -54,12 +55,7 @@ impl Login {
             (Some(_), Some(true)) => {
                 return Err(Error::usage("trust_server_certificate would ignore ca_file", "remove one of them"));
             }
-            (Some(path), _) => config.trust_cert_ca_bundle(std::fs::read(&path).map_err(|error| {
-                Error::stop(
-                    format!("can't read {path}: {error}"),
-                    "name a PEM file that holds the issuer's certificate",
-                )
-            })?),
+            (Some(path), _) => config.trust_cert_ca_bundle(pem_bytes(&path)?),
             (None, Some(true)) => config.trust_cert(),
             (None, _) => {}
         }

@@ -279,6 +279,17 @@ fn a_watched_folder_gives_each_new_file_once() {
 }
 
 #[test]
+fn a_missing_temporary_folder_is_not_taken_for_a_missing_input() {
+    let bench = Bench::new();
+    for (source, format) in [("-", "debezium-json"), ("-", "json"), ("exec:echo {}", "json")] {
+        let mut command = bench.desk.command();
+        command.args(["run", source, &bench.target.url(), "--once", "--format", format]);
+        command.env("TMPDIR", bench.desk.path("absent"));
+        Running::spawn(&mut command).wait().expect(1, &["can't use a temporary file in", "absent", "set TMPDIR"]);
+    }
+}
+
+#[test]
 fn a_commands_output_counts_only_if_it_succeeds() {
     let bench = Bench::new();
     let source = "exec:sh -c 'echo ran >> runs; cat rows; test ! -e broken' secret";

@@ -10,6 +10,7 @@ use tokio::process::{Child, Command};
 
 use super::location::Server;
 use crate::client::address::Address;
+use crate::client::temporary;
 use crate::error::{Error, Result};
 
 /// They win over the user's own configuration.
@@ -75,9 +76,7 @@ impl Ssh {
         let mut command = Command::new("ssh");
         command.args(options.iter().flat_map(|option| ["-o", option]));
         command.args(user.iter().flat_map(|user| ["-l", user])).args(["-T", "-x", "-s", "--", host, "sftp"]);
-        let askpass = password.as_ref().map(|_| askpass()).transpose().map_err(|error| {
-            Error::stop(format!("a temporary file: {error}"), "set TMPDIR to a folder that logwake may write")
-        })?;
+        let askpass = password.as_ref().map(|_| askpass()).transpose().map_err(temporary::unusable)?;
         if let Some((program, password)) = askpass.as_ref().zip(password.as_ref()) {
             command.env("SSH_ASKPASS", program).env("SSH_ASKPASS_REQUIRE", "force");
             command.env("LOGWAKE_SSH_PASSWORD", password);

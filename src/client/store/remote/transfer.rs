@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::location::join;
 use crate::client::store::{Depth, Entry};
+use crate::client::temporary;
 use crate::error::{Error, Result};
 
 pub const PIECE_BYTES: usize = 1 << 20;
@@ -53,10 +54,6 @@ pub fn silent() -> Error {
     Error::passing("it doesn't answer").with_remedy("check its address, and that it can be reached from here")
 }
 
-fn scratch(error: std::io::Error) -> Error {
-    Error::passing(format!("a temporary file: {error}")).with_remedy("make room in TMPDIR, or name another folder")
-}
-
 pub fn same_size(found: u64, wanted: u64) -> Result<()> {
     if found == wanted {
         return Ok(());
@@ -74,7 +71,12 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub fn new(file: File, watch: &Watch) -> Result<Self> {
-        Ok(Self { bytes: file.metadata().map_err(scratch)?.len(), sent: 0, file: file.into(), watch: watch.clone() })
+        Ok(Self {
+            bytes: file.metadata().map_err(temporary::unusable_now)?.len(),
+            sent: 0,
+            file: file.into(),
+            watch: watch.clone(),
+        })
     }
 
     /// With its offset. Only the last piece is shorter than `most`.
@@ -85,7 +87,7 @@ impl Outgoing {
         }
         let mut piece = vec![0; length as usize];
         let reading = tokio::task::spawn_blocking(move || file.read_exact_at(&mut piece, offset).map(|()| piece));
-        let piece = reading.await?.map_err(scratch)?;
+        let piece = reading.await?.map_err(temporary::unusable_now)?;
         self.sent += length;
         self.watch.allow(length);
         Ok(Some((offset, piece.into())))
@@ -102,7 +104,7 @@ pub struct Incoming {
 
 impl Incoming {
     pub fn new(bytes: u64, watch: &Watch) -> Result<Self> {
-        let file = BufWriter::with_capacity(PIECE_BYTES, tempfile::tempfile().map_err(scratch)?.into());
+        let file = BufWriter::with_capacity(PIECE_BYTES, tempfile::tempfile().map_err(temporary::unusable_now)?.into());
         Ok(Self { bytes, received: 0, file, watch: watch.clone() })
     }
 
@@ -112,13 +114,13 @@ impl Incoming {
             return same_size(self.received, self.bytes);
         }
         self.watch.allow(0);
-        self.file.write_all(piece).await.map_err(scratch)
+        self.file.write_all(piece).await.map_err(temporary::unusable_now)
     }
 
     pub async fn finish(mut self) -> Result<File> {
         same_size(self.received, self.bytes)?;
-        self.file.flush().await.map_err(scratch)?;
-        self.file.rewind().await.map_err(scratch)?;
+        self.file.flush().await.map_err(temporary::unusable_now)?;
+        self.file.rewind().await.map_err(temporary::unusable_now)?;
         Ok(self.file.into_inner().into_std().await)
     }
 }

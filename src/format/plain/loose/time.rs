@@ -7,11 +7,10 @@ use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 
 use super::{Datum, Doubt};
 use crate::change::Kind;
-use crate::change::calendar::{DAY, EPOCH_DAYS_FROM_CE, MICROS_1970_TO_2000};
+use crate::change::calendar::{DAY, EPOCH_DAYS_FROM_CE, MICROS_1970_TO_2000, SECOND};
 use crate::change::text::temporal;
 use crate::error::{Error, Result};
 
-const SECOND: i64 = 1_000_000;
 /// Outside these, what is not spelled as ISO has it is more likely a code.
 const USUAL_YEARS: RangeInclusive<u32> = 1800..=2199;
 const MONTHS: [&str; 12] = [

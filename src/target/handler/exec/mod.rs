@@ -3,13 +3,11 @@
 mod process;
 mod resident;
 
-use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rustix::fs::{Access, access};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
@@ -19,9 +17,6 @@ use self::resident::Resident;
 use super::contract::{Call, Handler, Verdict, Worker, overdue};
 use crate::client::program::Program;
 use crate::error::Result;
-
-/// Where a program is looked for when there is no `PATH`.
-const USUAL_PATH: &str = "/bin:/usr/bin";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -53,17 +48,7 @@ impl Handler for Exec {
     }
 
     async fn probe(&self) -> Result<()> {
-        let (name, path) = (&self.program.name, std::env::var_os("PATH").unwrap_or(USUAL_PATH.into()));
-        let runs = |file: &Path| file.is_file() && access(file, Access::EXEC_OK).is_ok();
-        let is_found = match name.contains('/') {
-            true => runs(name.as_ref()),
-            false => std::env::split_paths(&path).any(|folder| runs(&folder.join(name))),
-        };
-        if is_found {
-            Ok(())
-        } else {
-            Err(self.program.unstartable(&std::io::Error::other("it is no executable file")))
-        }
+        self.program.check()
     }
 
     fn worker(self: Arc<Self>) -> Box<dyn Worker> {
