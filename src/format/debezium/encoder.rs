@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cell::printed;
+use super::converter;
 use super::envelope::{self, Source};
 use super::glance::{Glance, Image};
 use super::headers::{Additions, NEW_KEY, OLD_KEY, Role, VERSION};
@@ -115,11 +116,11 @@ impl Encoder {
         let key = Shape::from(Base::Struct(key.collect())).named(format!("{name}.Key"));
         let row = Shape::from(Base::Struct(members.into())).named(format!("{name}.Value")).optional();
         let frame = |shape| Frame {
-            head: if syntax == Syntax::JsonWithSchemas { json::head(&shape) } else { Vec::new() },
+            head: if syntax == Syntax::JsonWithSchemas { converter::head(&shape) } else { Vec::new() },
             shape,
         };
         let (mut key, value) = (frame(key), frame(envelope::shape(&name, &row, database)));
-        key.head = json::as_java_spells(key.head);
+        key.head = converter::as_java_spells(key.head);
         let source = Source { prefix, database: database.clone(), table: table.name.clone() };
         let notation = if syntax == Syntax::Avro { Notation::Avro } else { Notation::Json };
         let image =
@@ -158,7 +159,7 @@ impl Encoder {
             .members()
             .into_iter()
             .flat_map(|members| members.iter())
-            .map(|member| Some(json::type_name(&member.1)))
+            .map(|member| Some(converter::type_name(&member.1)))
             .collect()
     }
 
@@ -325,7 +326,7 @@ impl Encoder {
     fn key_json(&self, key: &Datum<'_>) -> Vec<u8> {
         let mut out = Vec::with_capacity(32);
         json::write(key, Some(&self.key.shape), &mut out);
-        json::as_java_spells(out)
+        converter::as_java_spells(out)
     }
 
     fn key_bytes(&self, key: &Datum<'_>) -> Vec<u8> {

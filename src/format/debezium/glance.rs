@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::converter::Unwrapper;
 use super::headers::{Label, NEW_KEY, OLD_KEY, RUN};
 use crate::change::TableName;
 use crate::format::datum::{Datum, Fields, field};
-use crate::format::json::{self, Unwrapper};
+use crate::format::json;
 use crate::format::shape::{Members, Shape};
 use crate::format::{Malformed, Message, avro};
 

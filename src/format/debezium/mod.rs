@@ -5,6 +5,7 @@
 
 mod cell;
 mod column;
+mod converter;
 mod encoder;
 mod envelope;
 mod form;

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cell::Cell;
+use super::converter::Unwrapper;
 use super::headers::{Additions, Role, VERSION};
 use super::row::{Room, Row, Slot};
 use super::{Form, encoder, envelope};
 use crate::change::{Kind, Op, TableSchema, Version};
 use crate::format::datum::{Datum, Fields};
-use crate::format::json::{self, Unwrapper};
+use crate::format::json;
 use crate::format::shape::{Base, Shape};
 use crate::format::{Malformed, Message, avro};
 

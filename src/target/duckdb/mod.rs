@@ -4,6 +4,7 @@
 //! has work. Whoever wants it first takes the turnstile, a lock file beside it, and keeps that until
 //! the database opens. The holder looks at the turnstile after each commit, and lets go if it is taken.
 
+mod catalog;
 mod convert;
 mod engine;
 mod journal;
@@ -29,7 +30,7 @@ use crate::error::{Error, Findings, Result};
 use crate::pipeline::Access;
 use crate::pipeline::audit::unread;
 use crate::sql::duckdb::{DUCKDB, may_fail_cast, type_sql};
-use crate::sql::{Dialect, STAGE, Statements, identifier, list, literal};
+use crate::sql::{Dialect, STAGE, Statements, identifier, literal};
 
 /// DuckDB would name the catalog after the file, and `shop.orders` in `shop.duckdb` would be ambiguous.
 const CATALOG: &str = "_logwake_target";
@@ -46,39 +47,6 @@ const PROPERTIES: [&str; 4] = ["memory_limit", "threads", "temp_directory", "che
 const DEFAULT_MEMORY_LIMIT: &str = "1GB";
 /// Each of DuckDB's checkpoints rewrites the row groups that deletes have thinned, so they should be rare.
 const DEFAULT_CHECKPOINT_THRESHOLD: &str = "256MB";
-
-const DESCRIBE: &str = "
-WITH relations AS (
-  SELECT schema_name, table_name, sql, true AS is_table FROM duckdb_tables() WHERE database_name = current_database()
-  UNION ALL
-  SELECT schema_name, view_name, '', false FROM duckdb_views() WHERE database_name = current_database() AND NOT internal
-), t AS (
-  SELECT * FROM relations WHERE lower(table_name) IN (SELECT lower(unnest([{names}]::VARCHAR[])))
-), c AS (
-  SELECT schema_name, table_name, list({
-    'name': column_name, 'sql_type': data_type,
-    'is_generated': if(contains(sql, ' GENERATED ALWAYS'), regexp_matches(sql, definition || ' GENERATED ALWAYS'), false),
-    'is_required': NOT is_nullable AND column_default IS NULL,
-    'is_loose': if(contains(sql, ' COLLATE'), regexp_matches(sql, definition || ' COLLATE'), false)
-  } ORDER BY column_index) AS columns
-  FROM (SELECT *, '(\\(|, )\"?' || regexp_escape(replace(column_name, '\"', '\"\"')) || '\"? ' || regexp_escape(data_type)
-        AS definition FROM duckdb_columns() WHERE database_name = current_database())
-  JOIN t USING (schema_name, table_name) GROUP BY ALL
-), k AS (
-  SELECT schema_name, table_name, constraint_type AS type, constraint_column_names AS names, referenced_table
-  FROM duckdb_constraints() WHERE database_name = current_database()
-  UNION ALL
-  SELECT schema_name, table_name, 'UNIQUE', [], NULL FROM duckdb_indexes() WHERE database_name = current_database()
-)
-SELECT CAST(to_json({
-  'schema': t.schema_name, 'name': t.table_name, 'is_table': is_table, 'columns': columns,
-  'constrained': coalesce((SELECT list(names) FROM k WHERE k.schema_name = t.schema_name AND k.table_name = t.table_name
-                           AND type IN ('PRIMARY KEY', 'UNIQUE')), []),
-  'obstacles': CASE WHEN EXISTS (SELECT 1 FROM k WHERE k.schema_name = t.schema_name AND type = 'FOREIGN KEY'
-                                 AND t.table_name IN (k.table_name, k.referenced_table))
-    THEN [['it is part of a foreign key, which DuckDB checks at every step', 'make the table again without it']]
-    ELSE [] END}) AS VARCHAR)
-FROM t JOIN c USING (schema_name, table_name)";
 
 pub struct DuckDbDial {
     path: PathBuf,
@@ -243,8 +211,7 @@ impl Driver for DuckDb {
     }
 
     async fn describe(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, Existing)>> {
-        let names = list(tables.iter().map(|table| literal(&table.name)));
-        let found = parse_descriptions(self.query(&DESCRIBE.replace("{names}", &names)).await?)?;
+        let found = parse_descriptions(self.query(&catalog::describe(tables)).await?)?;
         self.widths.extend(found.iter().map(|(name, existing)| (name.clone(), existing.columns.len())));
         Ok(found)
     }
