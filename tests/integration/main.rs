@@ -12,6 +12,7 @@ mod faults;
 mod gaps;
 mod histories;
 mod kafka;
+mod layers;
 mod migrations;
 mod modes;
 mod mysql;
