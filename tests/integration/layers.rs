@@ -16,8 +16,13 @@ const SHARED: [(&str, &str); 3] = [
          publisher spool subscriber transport tray unpacker",
     ),
 ];
-/// A query runs in a session of the database that its URL names.
-const BUILT_ON: [(&str, &str); 2] = [("source/query", "source/mysql"), ("source/query", "source/postgres")];
+/// A query says what it needs of a session, and each database's connector supplies one.
+const ALLOWED: [(&str, &str); 4] = [
+    ("source/query", "source/mysql"),
+    ("source/query", "source/postgres"),
+    ("source/mysql", "source/query"),
+    ("source/postgres", "source/query"),
+];
 /// Packages whose crates have other names.
 const RENAMED: [(&str, &str); 1] = [("md-5", "md5")];
 
@@ -130,7 +135,7 @@ fn no_connector_is_imported_by_another_or_by_what_they_share() {
     let crossing = imports().into_iter().filter(|(module, path)| {
         let importer = module[..module.len().min(2)].join("/");
         SHARED.iter().any(|(folder, _)| *folder == module[0])
-            && connector(path).is_some_and(|other| other != importer && !BUILT_ON.contains(&(&*importer, &*other)))
+            && connector(path).is_some_and(|other| other != importer && !ALLOWED.contains(&(&*importer, &*other)))
     });
     assert_none("move what these import into a shared module, and list that in SHARED", crossing.map(shown));
 }
