@@ -26,8 +26,10 @@ fn logwake(desk: &Desk, command: &str, example: &str, shop: &Database) -> Comman
     logwake
 }
 
-fn open_shop(shop: &Database) {
+/// With only so many of its orders, which are slow to copy in a debug build.
+fn open_shop(shop: &Database, orders: u32) {
     shop.connect().batch_execute(&std::fs::read_to_string(in_project("examples/shop/schema.sql")).unwrap()).unwrap();
+    shop.run(&format!("DELETE FROM orders WHERE id > {orders}"));
 }
 
 #[test]
@@ -52,15 +54,14 @@ fn the_shop_reaches_both_targets_through_its_load() {
         let mut logwake = logwake(&desk, command, "examples/logwake.toml", &shop);
         Running::spawn(logwake.env("WAREHOUSE_URL", warehouse.url()).args(arguments)).wait()
     };
-    open_shop(&shop);
+    open_shop(&shop, 10_000);
     ask("run", &["--once"]).expect(0, &[]);
     let mut load = Command::new(tools().join("postgres-18/bin/pgbench"));
     load.env_clear().args(["-n", "-t20", "-f"]).arg(in_project("examples/shop/load.sql")).arg(shop.url());
     Running::spawn(&mut load).wait().expect(0, &[]);
     ask("run", &["--once"]).expect(0, &[]);
 
-    ask("verify", &["analytics"])
-        .expect(0, &["customers: 10,000 rows, equal", "not in the pipeline: public.page_views"]);
+    ask("verify", &["analytics"]).expect(0, &["customers: 10,000 rows, equal"]).lacks("page_views");
     assert_eq!(warehouse.value("SELECT count(*) FROM shop.views"), "20");
     let spent = |table: &str| format!("SELECT sum(spent) FROM {table}");
     assert_eq!(warehouse.value(&spent("shop.customers")), shop.value(&spent("customers")));
@@ -69,8 +70,7 @@ fn the_shop_reaches_both_targets_through_its_load() {
 #[test]
 fn serve_streams_one_pipeline_and_runs_the_scheduled_one() {
     let (shop, desk) = (Server::start(&[]).create_database(), Desk::new());
-    open_shop(&shop);
-    shop.run("DELETE FROM orders WHERE id > 10");
+    open_shop(&shop, 10);
     let address = format!("127.0.0.1:{}", free_port());
     let serving = Running::spawn(logwake(&desk, "serve", "examples/serve.toml", &shop).args(["--listen", &address]));
     serving.wait_for("listening on");
