@@ -17,6 +17,7 @@ mod registered;
 mod schema;
 mod stamp;
 pub mod text;
+mod tree;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ pub use pattern::TablePatterns;
 pub use registered::Registered;
 pub use schema::{Column, Kind, TableName, TableSchema};
 pub use stamp::{Database, Stamp, now};
+pub use tree::read_tree;
 
 #[derive(Debug)]
 pub enum Event {

@@ -7,6 +7,7 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
 
 use super::tls::{Roots, TlsSettings, Trust};
+use crate::change::read_tree;
 use crate::error::{Error, Result};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -47,7 +48,7 @@ pub async fn ask(request: RequestBuilder) -> Result<(StatusCode, Value)> {
         status if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
             Err(Error::passing(format!("it answered {status}")))
         }
-        status => Ok((status, serde_json::from_slice(&body).unwrap_or_default())),
+        status => Ok((status, read_tree(&body).unwrap_or_default())),
     }
 }
 

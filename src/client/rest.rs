@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::http::{self, unreachable};
 use super::tls::TlsSettings;
+use crate::change::read_tree;
 use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -60,7 +61,7 @@ pub struct Answer {
 impl Answer {
     /// Null if it is not JSON.
     pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_default()
+        read_tree(&self.body).unwrap_or_default()
     }
 }
 

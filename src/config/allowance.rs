@@ -3,6 +3,7 @@
 //! It lists what is harmless, and refuses the rest. So a new key, property or connector is closed to callers until it
 //! is listed here. The values are looked at after their variables are put in.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
@@ -15,6 +16,7 @@ use super::file::ConfigFile;
 use super::interpolate::{interpolate, interpolate_with, look_up};
 use super::model::{PipelineConfig, Properties, Property};
 use super::server::AllowConfig;
+use super::state;
 use crate::client::url;
 use crate::error::{Error, Fault, Result};
 
@@ -28,7 +30,7 @@ const HARMLESS_KEYS: &str = "\
     route key email service registry.url registry.token avro.embedded protobuf.message protobuf.ignore_unknown_fields \
     exec.mode exec.restart_after handler.backoff handler.batch handler.parameters handler.rate handler.retries \
     handler.timeout handler.workers http.body http.bodies";
-const EXAMINED_KEYS: &str = "connection url properties dead_letters dead_letter_properties state avro.schema";
+const EXAMINED_KEYS: &str = "connection url properties dead_letters dead_letter_properties avro.schema";
 /// With a connection, these could send its login elsewhere.
 const CONNECTIONS_KEYS: [&str; 4] = ["url", "properties", "registry", "service"];
 
@@ -43,6 +45,7 @@ const KAFKA_PROPERTIES: &str = "\
     ssl.key.password ssl.endpoint.identification.algorithm client.id compression.type linger.ms message.max.bytes";
 const DUCKDB_PROPERTIES: &str = "memory_limit threads checkpoint_threshold";
 
+const MOST_VALUE_BYTES: u64 = 64 << 10;
 const BY_CONNECTION: &str = "put it in a [connections.NAME] of the server's configuration, list that in \
                              serve.allow.connections, and name the connection";
 
@@ -63,12 +66,14 @@ impl Allowance {
         };
         let folders: Vec<_> = config.folders.iter().map(|folder| located(&home.join(folder))).collect::<Result<_>>()?;
         if !folders.is_empty() {
-            let own = [located(&file.path)?, located(&file.roster()?.folder)?];
+            // A checkpoint says which files its pipeline is to move and to remove.
+            let own = [file.path.clone(), file.roster()?.folder].into_iter().chain(state::usual_folder());
+            let own: Vec<_> = own.map(|path| located(&path)).collect::<Result<_>>()?;
             let overlaps = |folder: &&PathBuf| own.iter().any(|own| own.starts_with(folder) || folder.starts_with(own));
             if let Some(folder) = folders.iter().find(overlaps) {
                 return Err(Error::usage(
                     format!("allow.folders has {}, which holds the server's own secrets", folder.display()),
-                    "name a folder that is apart from the configuration and from serve.folder, such as \"data\"",
+                    "name a folder that is apart from the configuration, serve.folder and the checkpoints, such as \"data\"",
                 ));
             }
         }
@@ -84,7 +89,12 @@ impl Allowance {
         if self.config.all {
             return interpolate(given);
         }
-        let mut config = interpolate_with(given, &|name| self.value_of(name))?;
+        let room = Cell::new(MOST_VALUE_BYTES);
+        let mut config = interpolate_with(given, &|name| {
+            let value = self.value_of(name, room.get())?;
+            room.set(room.get().checked_sub(value.len().max(1) as u64).ok_or_else(too_long)?);
+            Ok(value)
+        })?;
         for key in given_keys(&config)?.iter().filter(|key| !["source", "target"].contains(&key.as_str())) {
             check_key(key, &Value::Null)?;
         }
@@ -99,16 +109,18 @@ impl Allowance {
             ("source.dead_letters", source.dead_letters.as_mut(), None),
             ("target", target.url.as_mut(), Some(&mut target.properties)),
             ("target.dead_letters", letters, Some(&mut target.dead_letter_properties)),
-            ("target.state", target.state.as_mut(), None),
         ] {
             url.map(|url| self.confine_end(url, properties)).transpose().map_err(|error| error.context(setting))?;
         }
         Ok(config)
     }
 
-    fn value_of(&self, name: &str) -> Result<String> {
+    fn value_of(&self, name: &str, room: u64) -> Result<String> {
         match name.strip_prefix("file:") {
-            Some(path) => look_up(&format!("file:{}", self.inside(path)?.display())),
+            Some(path) => match self.inside(path)? {
+                path if path.metadata().is_ok_and(|about| !about.is_file() || about.len() > room) => Err(too_long()),
+                path => look_up(&format!("file:{}", path.display())),
+            },
             None if matches_any(&self.config.variables, name) => look_up(name),
             None => Err(forbidden("that variable", "list it in serve.allow.variables, or write $${ for the text ${")),
         }
@@ -150,9 +162,10 @@ impl Allowance {
             (None, Some(properties)) if is_listed(SERVERS, scheme(text)) => {
                 let in_url = url::parse(text)?;
                 [&in_url, &given].into_iter().try_for_each(|settings| check_properties(settings, SERVER_PROPERTIES))?;
+                let is_in_host = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
                 let hosts = given.get("host").or(in_url.get("host")).map_or("", String::as_str);
-                if hosts.split(',').any(|host| host.is_empty() || host.starts_with(['/', '@'])) {
-                    return Err(forbidden("a local socket", "name a host"));
+                if hosts.split(',').any(|host| host.is_empty() || !host.bytes().all(is_in_host)) {
+                    return Err(forbidden("that host", "give a name or an address, and no local socket"));
                 }
                 properties.insert(url::CONFINED.to_owned(), Property::Truth(true));
                 Ok(())
@@ -212,6 +225,13 @@ fn is_listed(words: &str, word: &str) -> bool {
 
 fn matches_any(globs: &[String], name: &str) -> bool {
     globs.iter().any(|glob| WildMatch::new(glob).matches(name))
+}
+
+fn too_long() -> Error {
+    Error::usage(
+        "the variables and files are over 64 KiB in all, or one is no plain file",
+        "use them for secrets alone",
+    )
 }
 
 fn forbidden(what: &str, remedy: &str) -> Error {

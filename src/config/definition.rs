@@ -1,6 +1,7 @@
 //! A pipeline whose settings are all settled, from which it can be built any number of times.
 
 use super::connectors::{self, names_file};
+use super::file_sources::is_pipe;
 use super::model::PipelineConfig;
 use super::schedule::Schedule;
 use crate::client::url;
@@ -31,6 +32,24 @@ impl Definition {
     pub fn build(&self) -> Result<Pipeline> {
         self.schedule()?;
         connectors::pipeline(self.name.clone(), self.config.clone())
+    }
+
+    /// For a supervisor, which ends a pipeline and builds it again whenever it needs to.
+    pub fn build_restartable(&self) -> Result<Pipeline> {
+        let (pipeline, url) = (self.build()?, self.config.source.url.as_deref().unwrap_or_default());
+        if url == "-" || names_file(url).is_some_and(|(_, path)| is_pipe(path.as_ref())) {
+            return Err(Error::usage(
+                "what was read from a pipe, and not yet committed, would be lost at a pause or a reload",
+                "use `logwake run`, or write it to files in a folder",
+            ));
+        }
+        if scheme(url) == "exec" && !pipeline.source.is_endless() && self.config.schedule.is_none() {
+            return Err(Error::usage(
+                "the command's rows would be added again each time that the server starts",
+                "give the pipeline a schedule, or use `logwake run`",
+            ));
+        }
+        Ok(pipeline)
     }
 
     pub fn schedule(&self) -> Result<Option<Schedule>> {

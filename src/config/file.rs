@@ -55,14 +55,18 @@ impl ConfigFile {
         let names = if names.is_empty() { BTreeSet::from_iter(own.keys()) } else { BTreeSet::from_iter(names) };
         // Only the server's user can read it, and the file's own pipelines don't need it.
         let lacks_some = names.iter().any(|name| !own.contains_key(*name));
-        let mut created = if lacks_some { self.roster()?.read()? } else { Entries::new() };
+        let mut created = self
+            .roster()
+            .and_then(|roster| roster.read())
+            .or_else(|error| if lacks_some { Err(error) } else { Ok(Entries::new()) })?;
         created.retain(|_, entry| entry.pipeline.is_some());
         if own.is_empty() && created.is_empty() {
             return Err(no_pipeline());
         }
         let choose = |name: &String| {
             let defined = match (own.get(name), created.get(name).and_then(|entry| entry.pipeline.as_ref())) {
-                (Some(config), _) => self.define(name, config),
+                (Some(_), Some(_)) => return Err(server::clash(name)),
+                (Some(config), None) => self.define(name, config),
                 (None, Some(given)) => server::define(self, &Allowance::new(self)?, name, given),
                 (None, None) => {
                     return Err(Error::usage(

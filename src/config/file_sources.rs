@@ -65,7 +65,7 @@ impl Supply {
         let stream = match (url.strip_prefix("exec:"), local) {
             _ if url == "-" => Stream::Standard,
             (Some(line), _) => Stream::Command(Command::new(Program::new(line)?, every(&files)?)),
-            (None, Some(path)) if path.exists() && !path.is_file() && !path.is_dir() => {
+            (None, Some(path)) if is_pipe(&path) => {
                 Stream::Pipe(std::path::absolute(path).map_err(Error::unexpected)?.components().collect())
             }
             (None, _) => {
@@ -104,6 +104,10 @@ impl Supply {
         };
         Ok((Box::new(StoreDial(Arc::new(options))), codec))
     }
+}
+
+pub fn is_pipe(path: &Path) -> bool {
+    path.exists() && !path.is_file() && !path.is_dir()
 }
 
 fn layout(config: &SourceConfig) -> Result<(Layout, Codec)> {

@@ -186,5 +186,7 @@ impl Look<'_> {
 }
 
 fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // The distance takes time and memory by both lengths.
+    let wrong = &wrong[..wrong.floor_char_boundary(128)];
     known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(wrong, known))
 }

@@ -145,9 +145,10 @@ pub mod kafka {
     use super::*;
     use crate::config::model::{Properties, Service};
     use crate::pipeline::{LetterBox, TargetConnector};
+    use crate::queue::is_legal;
     use crate::queue::kafka::{KafkaDial, Settings};
     use crate::queue::letter_box::LetterTopic;
-    use crate::queue::publisher::{PublishConnector, is_legal};
+    use crate::queue::publisher::PublishConnector;
 
     const EVENT_HUBS_DOMAIN: &str = ".servicebus.windows.net";
     const LONGEST_PREFIX: usize = 200;

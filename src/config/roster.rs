@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::change::read_numbered;
+use crate::change::{read_numbered, read_tree};
 use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
@@ -92,6 +92,9 @@ impl Roster {
         let mut pipelines = self.read()?;
         change(&mut pipelines)?;
         let text = serde_json::to_string_pretty(&Stored { format: FORMAT, pipelines }).map_err(Error::unexpected)?;
+        // It nests deeper here than in the request that gave it.
+        read_tree::<Stored>(&text)
+            .map_err(|_| Error::usage("the pipeline nests too deep", "flatten its parameters"))?;
         replace(&self.folder, &text).map_err(|error| self.unusable(&error))
     }
 

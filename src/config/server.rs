@@ -118,3 +118,10 @@ pub fn token(given: Option<String>) -> Result<Option<String>> {
         token => Ok(token.map(str::to_owned)),
     }
 }
+
+pub fn clash(name: &str) -> Error {
+    Error::usage(
+        format!("the file has a pipeline {name}, and so has the API, whose one the server runs"),
+        "rename the file's; or, to have it go on from the other, delete that with keep_state=true",
+    )
+}

@@ -21,11 +21,9 @@ const ELSEWHERE: &str = "name a file that lasts with --set target.state=sqlite:P
 /// Takes the pipeline's name.
 pub fn connector(config: &TargetConfig, name: &str) -> Result<Box<dyn StateConnector>> {
     let Some(url) = &config.state else {
-        let given = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let folder = given.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        let folder =
-            folder.ok_or_else(|| Error::usage("there is no home folder to keep the checkpoint in", ELSEWHERE))?;
-        return Ok(Box::new(OwnFile { folder: folder.join("logwake"), name: name.to_owned(), told: Once::new() }));
+        let folder = usual_folder()
+            .ok_or_else(|| Error::usage("there is no home folder to keep the checkpoint in", ELSEWHERE))?;
+        return Ok(Box::new(OwnFile { folder, name: name.to_owned(), told: Once::new() }));
     };
     let url = names_file(url)
         .filter(|(scheme, _)| *scheme == "file")
@@ -38,6 +36,11 @@ pub fn connector(config: &TargetConfig, name: &str) -> Result<Box<dyn StateConne
     }
     let config = TargetConfig { lease_seconds: config.lease_seconds, ..TargetConfig::default() };
     Ok(Box::new(store(&url, &config).map_err(|error| error.context("state"))?))
+}
+
+pub fn usual_folder() -> Option<PathBuf> {
+    let given = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("logwake"))
 }
 
 fn store(url: &str, config: &TargetConfig) -> Result<MergeConnector> {

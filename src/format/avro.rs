@@ -10,6 +10,7 @@ use super::datum::{Datum, Fields};
 use super::json::too_deep;
 use super::shape::{Base, Members, Shape, parameters};
 use super::{MOST_DEPTH, Malformed};
+use crate::change::read_tree;
 
 pub const HEAD_BYTES: usize = 5;
 const MOST_SCHEMA_DEPTH: usize = 128;
@@ -110,7 +111,7 @@ pub fn full_name(name: &str, space: &str) -> String {
 }
 
 pub fn parse_schema(text: &str) -> Result<Shape, Malformed> {
-    let schema = serde_json::from_str(text).map_err(|_| "its schema is not JSON")?;
+    let schema = read_tree(text).map_err(|_| "its schema is not JSON")?;
     parse(&schema, "", &mut HashMap::new(), &mut 0)
         .ok_or_else(|| "its schema is not one that Kafka Connect writes".into())
 }

@@ -96,6 +96,8 @@ pub struct Summary {
 pub struct Slot {
     pub name: String,
     pub active: bool,
+    /// The source has recycled log that it needs.
+    pub is_lost: bool,
     pub retained_bytes: Option<u64>,
     /// The most that the source lets it retain.
     pub limit_bytes: Option<u64>,

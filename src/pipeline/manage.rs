@@ -288,6 +288,19 @@ async fn look_up(pipeline: &Pipeline, source: Option<&dyn Source>) -> Result<Opt
     found
 }
 
+/// Whether any process holds it.
+pub async fn is_held(pipeline: &Pipeline) -> Result<bool> {
+    let record = started(pipeline).await?;
+    let mut target = pipeline.target.connect(Access::Read).await?;
+    let is_held = async {
+        target.records(&record.name).await?;
+        is_running(target.as_mut(), &record).await
+    };
+    let is_held = is_held.await;
+    target.close().await;
+    is_held
+}
+
 pub async fn is_running(target: &mut dyn Target, record: &Record) -> Result<bool> {
     Ok(target.is_claimed(&record.name, &record.origin).await? || group::is_any_running(target, record).await?)
 }

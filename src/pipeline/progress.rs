@@ -30,6 +30,8 @@ pub enum Stage {
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     pub stage: Stage,
+    /// Some session has come as far as to read.
+    pub has_worked: bool,
     /// Rows staged since the copy last started.
     pub copied: u64,
     /// The same, over all copies.
@@ -141,6 +143,7 @@ impl Progress {
         if let Some((_, working_since)) = fault.as_mut().filter(|_| stage != Stage::Starting) {
             working_since.get_or_insert_with(Instant::now);
         }
+        tally.has_worked |= matches!(stage, Stage::Copying { .. } | Stage::Streaming);
         tally.stage = stage;
     }
 

@@ -97,6 +97,6 @@ async fn slot_left(pipeline: &Pipeline, progress: &Progress) -> Option<Slot> {
     let name = pipeline.source.summarize(&checkpoint).ok()?.slot?;
     match tokio::time::timeout(SLOT_QUERY_LIMIT, Gauge::new(pipeline).slot(&checkpoint)).await {
         Ok(Ok(slot)) => slot,
-        _ => Some(Slot { name, active: false, retained_bytes: None, limit_bytes: None }),
+        _ => Some(Slot { name, active: false, is_lost: false, retained_bytes: None, limit_bytes: None }),
     }
 }

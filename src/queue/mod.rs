@@ -18,6 +18,7 @@ pub mod eventhubs;
 pub mod file;
 pub mod files;
 pub mod forwarder;
+mod glance;
 mod input;
 #[cfg(feature = "kafka")]
 pub mod kafka;
@@ -39,5 +40,7 @@ mod transport;
 mod tray;
 pub mod unpacker;
 
+#[cfg(feature = "kafka")]
+pub use transport::is_legal;
 pub use transport::{Broker, Dial, NewTopic, Queue, Start};
 pub use tray::{Repeats, Shelf};

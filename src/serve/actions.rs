@@ -23,7 +23,7 @@ const STOP_LIMIT: Duration = Duration::from_secs(20);
 const MOST_REFUSALS_SHOWN: usize = 100;
 
 pub async fn create(supervisor: &Supervisor, name: &str, given: Value, wanted: Wanted) -> Result<Arc<Post>> {
-    block_in_place(|| supervisor.served().define(name, &given)?.build())?;
+    block_in_place(|| supervisor.served().define(name, &given)?.build_restartable())?;
     let wish = if wanted == Wanted::Running { Wish::new_job() } else { Wish { wanted, job: None } };
     let creating = supervisor.change(Telling::InTime, |entries| {
         if supervisor.board.find(name).is_some() || entries.get(name).is_some_and(|entry| entry.pipeline.is_some()) {
@@ -91,8 +91,11 @@ pub async fn delete(supervisor: &Supervisor, post: &Post, leaving: Leaving) -> R
     }
     let (_errand, mut removed) = (post.errand.lock().await, Vec::new());
     let post = carry_out(supervisor, post, Wanted::Stopped).await?;
-    if leaving == Leaving::Nothing && post.job().is_some() {
-        removed = remove(&post).await.map_err(|error| {
+    if leaving == Leaving::Nothing {
+        // One that was never started may still have taken over a state, but needs no ends that answer.
+        let excused =
+            |error| if post.job().is_none() && post.summary().is_none() { Ok(Vec::new()) } else { Err(error) };
+        removed = remove(&post).await.or_else(excused).map_err(|error| {
             let remedy = error.remedy.as_deref().unwrap_or("try again");
             let remedy = format!("{remedy}; or delete it with keep_state=true, which leaves any slot at the source");
             error.clone().context("it is stopped, but its state can't be removed").with_remedy(remedy)
@@ -100,7 +103,9 @@ pub async fn delete(supervisor: &Supervisor, post: &Post, leaving: Leaving) -> R
         post.change(|standing| standing.slot = None);
     }
     let forgetting = supervisor.change(Telling::InTime, |entries| {
-        entries.remove(&post.name);
+        if entries.remove(&post.name).is_some_and(|entry| entry.wish.wanted != Wanted::Stopped) {
+            return Err(Error::stop("the pipeline was started meanwhile", "delete it again"));
+        }
         turn::forget(&supervisor.roster, &post.name);
         Ok(())
     });

@@ -14,7 +14,7 @@ use crate::pipeline::{Placement, manage, preview};
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn check(served: &Served, name: &str, given: &Value) -> Result<Check> {
-    let pipeline = block_in_place(|| served.define(name, given)?.build())?;
+    let pipeline = block_in_place(|| served.define(name, given)?.build_restartable())?;
     let manage::Check { placements, findings } = in_time(manage::check(&pipeline)).await?;
     let [problems, warnings] =
         [findings.problems, findings.warnings].map(|found| found.iter().map(Into::into).collect());
@@ -37,7 +37,7 @@ fn planned(Placement { source, target, types }: Placement) -> Planned {
 }
 
 pub async fn preview(served: &Served, name: &str, given: &Value, table: &str) -> Result<Preview> {
-    let pipeline = block_in_place(|| served.define(name, given)?.build())?;
+    let pipeline = block_in_place(|| served.define(name, given)?.build_restartable())?;
     let (schema, rows) = in_time(preview::preview(&pipeline, table)).await??;
     Ok(Preview { columns: schema.columns.iter().map(|column| column.name.clone()).collect(), rows })
 }

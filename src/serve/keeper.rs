@@ -10,9 +10,11 @@ use tracing::{Instrument, error, info, warn};
 
 use super::board::Board;
 use super::post::Course;
+use super::view::Activity;
 use super::{Post, job, watcher};
 use crate::config::roster::{Roster, Wanted, Wish};
-use crate::error::Error;
+use crate::error::{Error, Fault};
+use crate::pipeline::NoticeKind;
 
 #[derive(Clone)]
 pub struct Order {
@@ -33,18 +35,27 @@ pub async fn keep(mut orders: watch::Receiver<Order>, board: Arc<Board>, roster:
         let end = stop.child_token();
         let mut working = pin!(work(&post, wish, &roster, &end));
         let mut next = pin!(stop.run_until_cancelled(orders.changed()));
+        let mut was_standing_by = false;
         let next = tokio::select! {
             biased;
             () = &mut working => next.await,
             next = &mut next => {
+                was_standing_by = post.activity() == Some(Activity::StandingBy);
                 end.cancel();
                 working.await;
                 next
             }
         };
         post.job().into_iter().for_each(|job| board.end(job));
+        let left = slot_left(&post).filter(|_| !was_standing_by);
         if !matches!(next, Some(Ok(()))) {
-            return tell_of_slot(&post);
+            return left.iter().for_each(|left| warn!("{left}"));
+        }
+        let successor = orders.borrow().post.clone();
+        if let Some(left) = left.filter(|_| successor.ends() != post.ends()) {
+            let cause = format!("the pipeline has other ends; unless they are the same two databases, {left}");
+            warn!("{cause}");
+            successor.progress.note(NoticeKind::Warning, Error::new(Fault::NeedsPerson, cause));
         }
     }
 }
@@ -70,10 +81,7 @@ async fn work(post: &Arc<Post>, wish: Wish, roster: &Roster, end: &CancellationT
     }
 }
 
-fn tell_of_slot(post: &Post) {
-    if let Some(slot) = &post.standing.borrow().slot {
-        let source = post.definition.as_ref().map(|definition| definition.ends()[0].clone()).unwrap_or_default();
-        let words = ["logwake", "drop", "--yes", &source, "--slot", &slot.name];
-        warn!("{}", slot.left_behind(&shell_words::join(words)));
-    }
+fn slot_left(post: &Post) -> Option<String> {
+    let (slot, [source, _]) = (post.standing.borrow().slot.clone()?, post.ends());
+    Some(slot.left_behind(&shell_words::join(["logwake", "drop", "--yes", &source, "--slot", &slot.name])))
 }

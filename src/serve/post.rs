@@ -103,7 +103,11 @@ impl Post {
 
     /// A new one, since connectors remember things from one session to the next.
     pub(super) fn build(&self) -> Result<Pipeline> {
-        self.definition.clone()?.build()
+        self.definition.clone()?.build_restartable()
+    }
+
+    pub(super) fn ends(&self) -> [String; 2] {
+        self.definition.as_ref().map(Definition::ends).unwrap_or_default()
     }
 
     /// Nothing while it has no work.
@@ -135,7 +139,7 @@ impl Post {
         let standing = self.standing.borrow();
         let (state, slot) = (standing.state(), standing.slot.as_ref());
         let problem = standing.failure.clone().or(fault);
-        let [source, target] = self.definition.as_ref().map(Definition::ends).unwrap_or_default();
+        let [source, target] = self.ends();
         let own_limit = self.pipeline.as_ref().and_then(|pipeline| pipeline.max_retained_log);
         let pending = summary.iter().flat_map(|summary| &summary.tables).filter(|table| table.1 == Phase::Pending);
         let shortfalls = || tables.shortfalls.values();
@@ -163,8 +167,9 @@ impl Post {
             rows_per_second: standing.history.back().map_or(0.0, |sample| sample.rows_per_second),
             last_commit: tally.committed_at.map(|time| Time(time.into())),
             retries: tally.retries,
-            dead_letters: tally.filed_letters + shortfalls().map(|table| table.dead_letters).sum::<u64>(),
-            substituted_values: shortfalls().map(|table| table.substituted_values).sum(),
+            dead_letters: tally.has_worked.then(|| shortfalls().map(|table| table.dead_letters).sum()),
+            filed_dead_letters: tally.filed_letters,
+            substituted_values: tally.has_worked.then(|| shortfalls().map(|table| table.substituted_values).sum()),
             stalled_tables: (tables.parked.len() + pending.count()) as u64,
             verification: standing.verification.clone(),
         }

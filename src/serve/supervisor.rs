@@ -20,7 +20,7 @@ use super::keeper::{Order, keep};
 use super::view::Origin;
 use crate::config::Definition;
 use crate::config::roster::{Entries, Roster, Wanted, Wish};
-use crate::config::server::Served;
+use crate::config::server::{Served, clash};
 use crate::error::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -113,7 +113,7 @@ impl Supervisor {
     /// Returns once the change is durable, and the keepers have their orders.
     pub async fn change(&self, telling: Telling, change: impl FnOnce(&mut Entries) -> Result<()>) -> Result<()> {
         let mut orders = self.orders.lock().await;
-        block_in_place(|| self.roster.update(change))?;
+        block_in_place(|| self.check_roster(&orders).and_then(|()| self.roster.update(change)))?;
         if telling == Telling::First {
             tokio::time::sleep(POLL * 2).await;
         }
@@ -133,7 +133,7 @@ impl Supervisor {
         block_in_place(|| {
             let refusal = orders.refusal.clone().map(|error| error.context("the configuration was not reloaded"));
             let mut problems = Vec::from_iter(refusal);
-            match self.roster.read() {
+            match self.check_roster(orders).and_then(|()| self.roster.read()) {
                 Ok(entries) => orders.entries = entries,
                 Err(error) => problems.push(error),
             }
@@ -151,16 +151,22 @@ impl Supervisor {
         });
     }
 
+    /// Nothing that a server does removes the file, so its absence is no order to forget all that it held.
+    fn check_roster(&self, orders: &Orders) -> Result<()> {
+        if !orders.entries.is_empty() && self.roster.text()?.is_none() {
+            let cause = format!("what the API has done is gone from {}", self.roster.folder.display());
+            return Err(Error::stop(cause, "put that folder back; until then, the pipelines go on as they were"));
+        }
+        Ok(())
+    }
+
     fn defined(&self, entries: &Entries, problems: &mut Vec<Error>) -> BTreeMap<String, (Origin, Result<Definition>)> {
         let served = self.served();
         let own = served.definitions().map(|(name, definition)| (name, (Origin::File, definition)));
         let mut defined = BTreeMap::from_iter(own);
         for (name, given) in entries.iter().filter_map(|(name, entry)| Some((name, entry.pipeline.as_ref()?))) {
             if defined.insert(name.clone(), (Origin::Api, served.define(name, given))).is_some() {
-                problems.push(Error::usage(
-                    format!("the file's pipeline {name} is left out, since the API has created one of that name"),
-                    "rename it; or, to have it go on from that one, delete that with keep_state=true",
-                ));
+                problems.push(clash(name));
             }
         }
         defined
@@ -175,7 +181,8 @@ impl Supervisor {
 
         let known = earlier.as_ref().map(|earlier| &earlier.post).filter(|post| post.origin == origin);
         let is_known = |defined: &Result<Definition>| known.is_some_and(|post| post.definition == *defined);
-        let defined = if is_known(&defined) { defined } else { defined.and_then(|new| new.build().map(|_| new)) };
+        let defined =
+            if is_known(&defined) { defined } else { defined.and_then(|new| new.build_restartable().map(|_| new)) };
         let (post, outcome) = match (known, defined) {
             (Some(post), defined) if is_known(&defined) => (post.clone(), Ok(())),
             (Some(post), Err(error)) if origin == Origin::File && post.definition.is_ok() => {

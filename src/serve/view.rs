@@ -137,10 +137,12 @@ pub struct Pipeline {
     pub rows_per_second: f64,
     pub last_commit: Option<Time>,
     pub retries: u64,
-    /// Those that wait at the target, and those that this process has put in a file.
-    pub dead_letters: u64,
-    /// Values that the target couldn't hold, and has as NULL.
-    pub substituted_values: u64,
+    /// Rejected rows that wait at the target. Unknown until this process has run the pipeline.
+    pub dead_letters: Option<u64>,
+    /// Messages that were set aside in a file.
+    pub filed_dead_letters: u64,
+    /// Values that the target couldn't hold, and has as NULL. Unknown until this process has run the pipeline.
+    pub substituted_values: Option<u64>,
     /// Tables that are parked, or can't be read yet.
     pub stalled_tables: u64,
     pub verification: Option<Verification>,

@@ -8,7 +8,7 @@ use tracing::error;
 
 use super::Post;
 use super::view::{Activity, Sample, Time};
-use crate::error::Result;
+use crate::error::{Error, Fault, Result};
 use crate::pipeline::gauge::Gauge;
 use crate::pipeline::{Lag, Phase, Pipeline, Slot, manage, retention};
 
@@ -61,18 +61,16 @@ async fn ask(post: &Post, pipeline: &Pipeline) -> Infallible {
         }
         let answer = timeout(ANSWER_LIMIT, read(post, &mut gauge, activity)).await;
         pause = match &answer {
-            Ok(Err(error)) if error.fault != crate::error::Fault::Passing => AFTER_REFUSAL,
+            Ok(Err(error)) if error.fault != Fault::Passing => AFTER_REFUSAL,
             Ok(Ok(None)) => SOON,
             // A source for which an answer is hard work is asked less often.
             _ => (began.elapsed() * 10).clamp(EVERY, EVERY * 6),
         };
         let (lag, slot) = answer.ok().and_then(Result::ok).flatten().unwrap_or_default();
-        let is_unread = matches!(post.activity(), None | Some(Activity::Waiting));
-        let overgrown =
-            slot.clone().filter(|slot| is_unread && !slot.active && retention::is_over_limit(pipeline, slot));
-        post.change(|standing| (standing.lag, standing.slot) = (lag, slot));
-        if let Some(slot) = overgrown {
-            let error = retention::give_up(pipeline, &slot).await;
+        post.change(|standing| (standing.lag, standing.slot) = (lag, slot.clone()));
+        if let Some(slot) = slot.filter(|slot| is_idle(post.activity()) && !slot.active)
+            && let Some(error) = tend(post, pipeline, &slot).await
+        {
             error!("{error}");
             post.fail(&error);
         }
@@ -81,6 +79,25 @@ async fn ask(post: &Post, pipeline: &Pipeline) -> Infallible {
             gauge.hang_up();
         }
     }
+}
+
+/// Does for a slot that nothing reads what a session would do, and gives the error that it would end with.
+async fn tend(post: &Post, pipeline: &Pipeline, slot: &Slot) -> Option<Error> {
+    if slot.is_lost {
+        let cause = format!("the source has recycled log that the slot {} needs", slot.name);
+        let lost = Error::stop(cause, "resync every table, and start the pipeline");
+        return post.standing.borrow().failure.is_none().then_some(lost);
+    }
+    // A process that copies has its slot idle. A target that doesn't answer must not cost the source its disk.
+    let is_held = async || matches!(timeout(ANSWER_LIMIT, manage::is_held(pipeline)).await, Ok(Ok(true)));
+    if !retention::is_over_limit(pipeline, slot) || is_held().await || !is_idle(post.activity()) {
+        return None;
+    }
+    Some(retention::give_up(pipeline, slot).await)
+}
+
+fn is_idle(activity: Option<Activity>) -> bool {
+    matches!(activity, None | Some(Activity::Waiting))
 }
 
 /// Whether the target knows the checkpoint better than this process does.
@@ -102,9 +119,9 @@ fn needs_recall(post: &Post, activity: Option<Activity>) -> bool {
 async fn read(post: &Post, gauge: &mut Gauge<'_>, activity: Option<Activity>) -> Result<Option<(Lag, Option<Slot>)>> {
     let Some(checkpoint) = post.progress.tally().checkpoint else { return Ok(None) };
     let slot = gauge.slot(&checkpoint).await?;
-    let is_idle = matches!(activity, None | Some(Activity::Waiting));
     let is_elsewhere = activity == Some(Activity::StandingBy)
-        || is_idle && (slot.as_ref().is_some_and(|slot| slot.active) || post.standing.borrow().is_out_of_date);
+        || is_idle(activity)
+            && (slot.as_ref().is_some_and(|slot| slot.active) || post.standing.borrow().is_out_of_date);
     let has_lag = !is_elsewhere && post.summary().is_some_and(|summary| summary.phase == Phase::Stream);
     // The retained log is worth having even if the lag can't be told.
     let lag = if has_lag { gauge.lag(&checkpoint).await.unwrap_or_default() } else { Lag::default() };

@@ -2,6 +2,7 @@
 
 use tracing::{info, warn};
 
+use super::Next;
 use super::course::{Course, Turn, vanished};
 use super::state::{Place, State, Step};
 use crate::change::{Checkpoint, Event, TableName};
@@ -122,8 +123,27 @@ impl<P: Place> Ledger<P> {
         hidden.map_or(Ok(()), Err)
     }
 
+    /// Comes between the copies and the stream.
+    pub(super) async fn settle_copies(&mut self) -> Result<Next> {
+        // A table that moved under its copy needs another snapshot, and the stream can go back only after that.
+        if self.state.needs_copy() || self.rewind().await? {
+            return Ok(Next::Resurvey);
+        }
+        if self.state.is_edited() {
+            self.commit().await?;
+        }
+        Ok(Next::GoOn)
+    }
+
+    pub fn announce_stream(&self) {
+        if self.state.is_all_live() {
+            self.outlet.progress.enter(Stage::Streaming);
+        }
+        info!("streaming from {}", self.at());
+    }
+
     /// Sends the stream back for the tables that it passed by. Says whether there were any.
-    pub async fn rewind(&mut self) -> Result<bool> {
+    async fn rewind(&mut self) -> Result<bool> {
         let passed = self.state.detail().tables.iter().filter(|table| table.step == Step::Copied);
         let Some(earliest) = passed.map(|table| table.from.clone()).reduce(|one, other| one.meet(&other)) else {
             return Ok(false);

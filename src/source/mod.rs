@@ -8,6 +8,7 @@ mod pace;
 mod plan;
 pub mod postgres;
 pub mod query;
+mod session;
 mod state;
 #[cfg(all(test, feature = "duckdb", feature = "sqlite"))]
 mod type_map_test;
@@ -19,6 +20,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::drain::Throttle;
+
+/// A large catalog is read less often, so that reading it takes this fraction of the time at most.
+const WATCH_DUTY: u32 = 100;
+/// How long the stream gets between two waves of a copy.
+const STREAM_TURN: Duration = Duration::from_secs(2);
+/// The longest that finished transactions wait for more to join them.
+const LINGER_BEHIND: Duration = Duration::from_secs(2);
+const LINGER_CAUGHT_UP: Duration = Duration::from_millis(5);
 
 /// Whether a pipeline copies the rows that its tables hold when it first starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]

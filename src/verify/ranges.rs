@@ -14,6 +14,7 @@ use super::digest::Key;
 use super::ends::Ends;
 use super::pairing::Pair;
 use super::sample::{Seen, Taker, read_source, read_target};
+use crate::client::temporary::unusable;
 use crate::error::{Error, Result};
 
 const RANGES: usize = 1 << 16;
@@ -38,7 +39,7 @@ struct Side {
 
 impl Side {
     fn new() -> Result<Self> {
-        let file = tempfile::tempfile().map_err(spill_error)?;
+        let file = tempfile::tempfile().map_err(unusable)?;
         Ok(Self { sums: vec![0; RANGES], rows: 0, file, length: 0, bundles: vec![Default::default(); RANGES / BUNDLE] })
     }
 
@@ -59,7 +60,7 @@ impl Side {
         let mut read = Vec::new();
         for &(offset, length) in extents {
             read.resize(length, 0);
-            self.file.read_exact_at(&mut read, offset).map_err(spill_error)?;
+            self.file.read_exact_at(&mut read, offset).map_err(unusable)?;
             parse(&read);
         }
         parse(buffered);
@@ -80,7 +81,7 @@ impl Taker for Side {
             buffer.extend(hash.to_le_bytes());
             buffer.extend_from_slice(key);
             if buffer.len() >= BUFFER_BYTES - 256 {
-                self.file.write_all_at(buffer, self.length).map_err(spill_error)?;
+                self.file.write_all_at(buffer, self.length).map_err(unusable)?;
                 extents.push((self.length, buffer.len()));
                 self.length += buffer.len() as u64;
                 buffer.clear();
@@ -133,11 +134,4 @@ impl Ranges {
         }
         Ok(self.found.split_off(self.found.len().saturating_sub(most)))
     }
-}
-
-fn spill_error(error: io::Error) -> Error {
-    Error::stop(
-        format!("can't keep the keys in a temporary file: {error}"),
-        "point TMPDIR at a folder with room for them",
-    )
 }

@@ -8,21 +8,16 @@ use walkdir::WalkDir;
 
 /// What the connectors of each folder share. Any other module there is a connector.
 const SHARED: [(&str, &str); 3] = [
-    ("source", "course drain ledger pace plan state"),
+    ("source", "course drain ledger pace plan session state"),
     ("target", "file_lock merger service"),
     (
         "queue",
-        "amqp_kin amqp_thread batches carrier control dead_letters forwarder input lanes letter_box logs packer peek \
+        "amqp_kin amqp_thread batches carrier control dead_letters forwarder glance input lanes letter_box logs packer peek \
          publisher spool subscriber transport tray unpacker",
     ),
 ];
 /// A query says what it needs of a session, and each database's connector supplies one.
-const ALLOWED: [(&str, &str); 4] = [
-    ("source/query", "source/mysql"),
-    ("source/query", "source/postgres"),
-    ("source/mysql", "source/query"),
-    ("source/postgres", "source/query"),
-];
+const ALLOWED: [(&str, &str); 2] = [("source/query", "source/mysql"), ("source/query", "source/postgres")];
 /// Packages whose crates have other names.
 const RENAMED: [(&str, &str); 1] = [("md-5", "md5")];
 

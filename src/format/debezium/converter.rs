@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::change::read_tree;
 use crate::format::Malformed;
 use crate::format::json::{bracketed, fields, label, put, too_deep, utf8, within};
 use crate::format::shape::{Base, Shape, parameters};
@@ -39,7 +40,7 @@ impl Unwrapper {
         match (payload.filter(|_| is_wrapped), schema) {
             (Some(payload), None) => Ok((payload, None)),
             (Some(payload), Some(Some(schema))) => {
-                let shape = Arc::new(parse_schema(&serde_json::from_str(schema).map_err(|_| too_deep())?)?);
+                let shape = Arc::new(parse_schema(&read_tree(schema).map_err(|_| too_deep())?)?);
                 if payload.end + 1 == bytes.len() {
                     self.known.truncate(MOST_REMEMBERED_SCHEMAS);
                     self.known.insert(0, (bytes[..payload.start].to_vec(), shape.clone()));

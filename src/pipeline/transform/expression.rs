@@ -24,6 +24,20 @@ static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     for symbol in ["eval", "print", "debug", "sleep", "Fn", "call"] {
         engine.disable_symbol(symbol);
     }
+    // A function can also be reached by its name as text. These give no value, and can take any time or memory.
+    macro_rules! refuse {
+        ($($name:literal($($argument:ty),+)),+) => {$(
+            engine.register_fn($name, |$(_: $argument),+| Outcome::<()>::Err(concat!($name, " can't be used").into()));
+        )+};
+    }
+    type Text = ImmutableString;
+    refuse!(
+        "sleep"(i64),
+        "sleep"(f64),
+        "pad"(Text, i64, Text),
+        "replace"(Text, Text, Text),
+        "replace"(Text, char, Text)
+    );
     // Rhai takes text to be unequal to any number, and a filter would then drop every row with no word.
     macro_rules! refuse_beside_text {
         ($($other:ty),+) => {$(

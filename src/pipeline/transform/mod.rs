@@ -23,6 +23,9 @@ use super::{Offer, Written};
 use crate::change::{Batch, ChosenType, TableName, TableSchema};
 use crate::error::{Error, Findings, Result};
 
+/// The distance between two names takes time and memory by both their lengths.
+const LONGEST_GUESSED: usize = 256;
+
 /// What to do to the tables that a pattern matches. Columns go by their names at the source.
 #[derive(Clone, Default)]
 pub struct Rule {
@@ -156,8 +159,8 @@ fn unfound_columns(pattern: &WildMatch, rule: &Rule, offer: &Offer) -> Vec<(Erro
     let known: BTreeSet<_> =
         tables.flat_map(|table| table.columns.iter().flat_map(|column| table.lineage.names_of(&column.name))).collect();
     let unfound = |name: &String| {
-        let near =
-            known.iter().find(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase()) < 2);
+        let mut short = known.iter().filter(|known| known.len().max(name.len()) <= LONGEST_GUESSED);
+        let near = short.find(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase()) < 2);
         let remedy = near
             .map_or("correct it, unless it is for a later table".to_owned(), |near| format!("did you mean {near}?"));
         (

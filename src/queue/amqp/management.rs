@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::link::Link;
 use super::tap::Product;
 use super::{Settings, errors};
+use crate::change::read_tree;
 use crate::error::{Error, Result};
 use crate::queue::amqp_kin::answer;
 use crate::queue::carrier::{Listed, Role};
@@ -42,7 +43,7 @@ pub async fn consumers(settings: &Settings, queue: &str) -> Result<u64> {
 pub async fn attempts_before_loss(link: Link, address: &str) -> Result<Option<u64>> {
     let address = address.split("::").next().unwrap_or(address);
     let (text, _) = ask(link, "broker", "getAddressSettingsAsJSON", json!([address])).await?;
-    let set: Value = text.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let set: Value = text.as_str().and_then(|text| read_tree(text).ok()).unwrap_or_default();
     let attempts = set.get("maxDeliveryAttempts").map_or(Some(USUAL_ATTEMPTS), Value::as_u64);
     Ok(attempts.filter(|_| set["deadLetterAddress"].as_str().is_none_or(str::is_empty)))
 }
@@ -67,7 +68,7 @@ async fn ask(mut link: Link, resource: &str, operation: &str, arguments: Value) 
         replies.close().await.map_err(errors::detached)?;
 
         let verdict = reply.application_properties.as_ref().and_then(|names| names.get("_AMQ_OperationSucceeded"));
-        let results: Option<Vec<Value>> = serde_json::from_str(&reply.body).ok();
+        let results: Option<Vec<Value>> = read_tree(&reply.body).ok();
         match results.and_then(|results| results.into_iter().next()) {
             Some(result) if verdict == Some(&SimpleValue::Bool(true)) => Ok((result, reply_to)),
             _ => Err(Error::stop(reply.body, REMEDY)),

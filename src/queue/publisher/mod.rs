@@ -19,7 +19,6 @@ use self::journal::Journal;
 use self::plan::Planned;
 pub use self::plan::register;
 use super::control::{Act, Barrier, Cut, Note, Span};
-pub use super::transport::is_legal;
 use super::transport::{Broker, Delivered, Dial, Limits, Partition, Producer, RECORD_OVERHEAD};
 use crate::change::{Batch, Checkpoint, Event, Stamp, TableName, Version, now};
 use crate::client::registry::Registry;

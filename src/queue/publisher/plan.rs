@@ -10,8 +10,8 @@ use crate::error::{Error, Findings, Result};
 use crate::format::debezium::{Action, Decoder, Encoder, KeyHead, Naming, Syntax};
 use crate::pipeline::{ExistingRows, Held, Holdings, Inspection, Offer, PipelineId, Placement, Wants};
 use crate::queue::control::{Note, Published};
+use crate::queue::glance::glance;
 use crate::queue::lanes::Lanes;
-use crate::queue::subscriber::glance;
 use crate::queue::transport::{LONGEST_TOPIC, Limits, NewTopic, Partition, Start, is_legal};
 
 /// How many of a partition's last records are looked at, for one of Debezium's.

@@ -11,6 +11,7 @@ use aws_sdk_sqs::types::{
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
+use crate::change::read_tree;
 use crate::client::aws::calls::{Failure, ask, ask_for_each};
 use crate::error::{Error, Result};
 
@@ -57,7 +58,7 @@ impl Queue {
             answer => answer?.queue_url.ok_or_else(|| Error::stop("it gave no queue's URL", "check endpoint"))?,
         };
         let mut found = attributes(client, &url).await?;
-        let policy = found.get(&QueueAttributeName::RedrivePolicy).and_then(|text| serde_json::from_str(text).ok());
+        let policy = found.get(&QueueAttributeName::RedrivePolicy).and_then(|text| read_tree(text).ok());
         // It is a number, or a string of one.
         let most_receives =
             policy.and_then(|policy: Value| policy.get("maxReceiveCount")?.to_string().trim_matches('"').parse().ok());

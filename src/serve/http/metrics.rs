@@ -23,10 +23,14 @@ const STATES: [(&str, State); 4] =
     [("running", State::Running), ("paused", State::Paused), ("stopped", State::Stopped), ("failed", State::Failed)];
 
 /// One that is unknown has no series.
-const GAUGES: [(&str, &str, Reading); 10] = [
+const GAUGES: [(&str, &str, Reading); 12] = [
     ("standing_by", "Whether another process has the pipeline.", |it| {
         Some((it.activity == Some(Activity::StandingBy)).into())
     }),
+    ("retrying", "Whether it has yet to get over a fault.", |it| {
+        Some((it.activity == Some(Activity::Retrying)).into())
+    }),
+    ("scheduled", "Whether it runs by a schedule.", |it| Some(it.schedule.is_some().into())),
     ("lag_seconds", "At most how old the oldest change is that the target lacks.", |it| it.lag_seconds),
     ("lag_bytes", "The source's log past what the target has.", |it| Some(it.lag_bytes? as f64)),
     ("retained_log_bytes", "The log that the slot keeps.", |it| Some(it.retained_bytes? as f64)),
@@ -34,9 +38,9 @@ const GAUGES: [(&str, &str, Reading); 10] = [
     ("last_commit_timestamp_seconds", "When this process last committed.", |it| {
         Some(it.last_commit?.0.timestamp() as f64)
     }),
-    ("dead_letters", "Those that wait at the target, and those put in a file.", |it| Some(it.dead_letters as f64)),
+    ("dead_letters", "Rejected rows that wait at the target.", |it| Some(it.dead_letters? as f64)),
     ("substituted_values", "Values that the target has as NULL, since it couldn't hold them.", |it| {
-        Some(it.substituted_values as f64)
+        Some(it.substituted_values? as f64)
     }),
     ("stalled_tables", "Tables that are parked, or can't be read yet.", |it| Some(it.stalled_tables as f64)),
     ("verification_equal", "Whether the last verification found the ends equal.", |it| {
@@ -110,6 +114,9 @@ impl Collector for Scrape {
         })?;
         self.family(encoder, ("bytes", "What those rows took in memory.", Counter), |_, post| {
             [(None, ConstCounter::new(post.progress.tally().bytes))]
+        })?;
+        self.family(encoder, ("filed_dead_letters", "Messages that were set aside in a file.", Counter), |view, _| {
+            [(None, ConstCounter::new(view.filed_dead_letters))]
         })?;
         self.family(encoder, ("retries", "Faults after which it started again.", Counter), |view, _| {
             [(None, ConstCounter::new(view.retries))]

@@ -18,8 +18,9 @@ use crate::error::{Error, Result};
 use crate::serve::board::Board;
 
 const MOST_CONNECTIONS: usize = 256;
-/// It also ends an idle connection.
-const HEADER_LIMIT: Duration = Duration::from_secs(20);
+const HEADER_LIMIT: Duration = Duration::from_secs(10);
+/// Each has one request. A change that takes longer goes on with no answer.
+const CONNECTION_LIMIT: Duration = Duration::from_secs(300);
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
@@ -64,9 +65,9 @@ impl Port {
                     continue;
                 };
                 let mut builder = http1::Builder::new();
-                builder.timer(TokioTimer::new()).header_read_timeout(HEADER_LIMIT);
+                builder.timer(TokioTimer::new()).header_read_timeout(HEADER_LIMIT).keep_alive(false);
                 let serving = builder.serve_connection(TokioIo::new(socket), service.clone());
-                tokio::spawn(async move { drop((serving.await, seat)) });
+                tokio::spawn(async move { drop((tokio::time::timeout(CONNECTION_LIMIT, serving).await, seat)) });
             }
         });
     }

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 
+use crate::change::read_tree;
 use crate::error::{Error, Fault};
 use crate::serve::view::Problem;
 
@@ -48,7 +49,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         };
         let bytes = Bytes::from_request(request, state).await.map_err(unread)?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        serde_json::from_slice(if json.is_empty() { b"{}" } else { json }).map(Self).map_err(|error| {
+        read_tree(if json.is_empty() { b"{}" } else { json }).map(Self).map_err(|error| {
             let error = crate::config::explain(&error.to_string()).context("the body");
             let is_guess = error.remedy.as_ref().is_some_and(|remedy| remedy.starts_with("did you mean"));
             if is_guess { error } else { error.with_remedy("send JSON in UTF-8, as /api/openapi.json describes") }

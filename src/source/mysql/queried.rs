@@ -13,7 +13,7 @@ use crate::change::{Column, Database, Declared, Kind, MySqlType, TableName, Tabl
 use crate::client::mysql::{Params, classify, query_text};
 use crate::error::{Error, Result};
 use crate::source::drain::Drain;
-use crate::source::query::{About, Session, cell};
+use crate::source::session::{About, Session, cell};
 use crate::sql::list;
 use crate::sql::mysql::checksum;
 

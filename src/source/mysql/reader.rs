@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::catalog::Catalog;
 use super::place::{Offset, Place, State};
@@ -13,18 +13,14 @@ use super::value::Charsets;
 use super::{Server, preflight, replica};
 use crate::client::mysql::Flavor;
 use crate::error::{Error, Fault, Findings, Result, all_clear};
-use crate::pipeline::{Ending, Holdings, Outlet, PipelineId, Reader, Record, Stage, Survey, Terms, Until, Wants};
+use crate::pipeline::{Ending, Holdings, Outlet, PipelineId, Reader, Record, Survey, Terms, Until, Wants};
 use crate::source::course::turns;
 use crate::source::ledger::Ledger;
 use crate::source::plan::excused_gaps;
-use crate::source::{Goal, Next, SnapshotMode};
+use crate::source::{Goal, Next, STREAM_TURN, SnapshotMode, WATCH_DUTY};
 
 const WATCH_EVERY: Duration = Duration::from_secs(10);
-/// A large catalog is read less often, so that reading it takes this fraction of the time at most.
-const WATCH_DUTY: u32 = 100;
 const WATCH_DUTY_AFTER_DDL: u32 = 10;
-/// How long the stream gets between two waves of a copy.
-const STREAM_TURN: Duration = Duration::from_secs(2);
 
 pub async fn survey(mut server: Server, pipeline: &Record, terms: &Terms) -> Result<Survey> {
     let mut state = pipeline.checkpoint.as_ref().map(State::read).transpose()?.unwrap_or_default();
@@ -158,21 +154,15 @@ impl Reading {
         if !is_established {
             self.ledger.state.edit().log.iter_mut().for_each(|log| log.is_established = true);
         }
-        if self.ledger.state.needs_copy() || self.ledger.rewind().await? {
+        if self.ledger.settle_copies().await? == Next::Resurvey {
             return Ok(Next::Resurvey);
-        }
-        if self.ledger.state.is_edited() {
-            self.ledger.commit().await?;
         }
 
         let mut stream = match stream {
             Some(stream) => stream,
             None => Stream::open(self).await?,
         };
-        if self.ledger.state.is_all_live() {
-            self.ledger.outlet.progress.enter(Stage::Streaming);
-        }
-        info!("streaming from {}", self.ledger.at());
+        self.ledger.announce_stream();
         if stream.run(self, &goal).await? == Next::Resurvey
             || self.watch().await? == Next::Resurvey
             || self.turn_at.is_some()

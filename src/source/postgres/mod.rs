@@ -128,6 +128,7 @@ impl Source for Server {
             .map(|slot| Slot {
                 name: slot.name,
                 active: slot.active,
+                is_lost: slot.is_lost,
                 retained_bytes: slot.retained_bytes,
                 limit_bytes: slot.limit_bytes,
             })

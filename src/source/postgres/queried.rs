@@ -11,7 +11,7 @@ use crate::change::{Column, Database, TableName, TableSchema, Version};
 use crate::client::postgres::{Identity, Params, classify, connect, identify, query_text};
 use crate::error::{Error, Fault, Result};
 use crate::source::drain::Drain;
-use crate::source::query::{About, ROWS, Session};
+use crate::source::session::{About, ROWS, Session};
 use crate::sql::{literal, qualified};
 
 /// The query sees what its role would, and rows that it doesn't order come in the same order each time.

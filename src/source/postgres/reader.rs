@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::catalog::Catalog;
 use super::slot::{self, Exported, IfActive, NewSlot};
@@ -16,17 +16,13 @@ use super::stream::Stream;
 use super::{Lsn, Server, now, preflight, publication};
 use crate::client::postgres::{classify, query_text};
 use crate::error::{Error, Fault, Findings, Result, all_clear};
-use crate::pipeline::{Ending, Holdings, Outlet, Reader, Record, Stage, Survey, Terms, Until, Wants};
+use crate::pipeline::{Ending, Holdings, Outlet, Reader, Record, Survey, Terms, Until, Wants};
 use crate::source::course::turns;
 use crate::source::ledger::Ledger;
 use crate::source::plan::excused_gaps;
-use crate::source::{Goal, Next, SnapshotMode};
+use crate::source::{Goal, Next, STREAM_TURN, SnapshotMode, WATCH_DUTY};
 
 const WATCH_EVERY: Duration = Duration::from_secs(5);
-/// A large catalog is read less often, so that reading it takes this fraction of the time at most.
-const WATCH_DUTY: u32 = 100;
-/// How long the stream gets between two waves of a copy.
-const STREAM_TURN: Duration = Duration::from_secs(2);
 const LIVENESS_POLL: Duration = Duration::from_millis(500);
 
 pub async fn survey(mut server: Server, pipeline: &Record, terms: &Terms) -> Result<Survey> {
@@ -238,22 +234,15 @@ impl Reading {
         if !log.is_established {
             self.ledger.state.edit().log.iter_mut().for_each(|log| log.is_established = true);
         }
-        // A table that moved under its copy needs another snapshot, and the stream can go back only after that.
-        if self.ledger.state.needs_copy() || self.ledger.rewind().await? {
+        if self.ledger.settle_copies().await? == Next::Resurvey {
             return Ok(Next::Resurvey);
-        }
-        if self.ledger.state.is_edited() {
-            self.ledger.commit().await?;
         }
 
         let mut stream = match stream {
             Some(stream) => stream,
             None => Stream::open(self).await?,
         };
-        if self.ledger.state.is_all_live() {
-            self.ledger.outlet.progress.enter(Stage::Streaming);
-        }
-        info!("streaming from {}", self.ledger.at());
+        self.ledger.announce_stream();
         if stream.run(self, goal).await? == Next::Resurvey
             || self.watch().await? == Next::Resurvey
             || self.turn_at.is_some()

@@ -16,19 +16,16 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::poll::cell;
 use self::state::State;
-use super::drain::Drain;
+use super::session::{About, ROWS, Session};
 use super::{mysql, postgres};
-use crate::change::{Checkpoint, Column, Database, TableName, TableSchema};
+use crate::change::{Checkpoint, TableName};
 use crate::client;
 use crate::error::{Error, Result};
 use crate::pipeline::audit::Original;
 use crate::pipeline::{Origin, Record, Slot, Source, SourceConnector, Summary, Survey, Terms};
 use crate::sql::{digest, qualified};
 
-/// What every statement calls the query.
-pub(super) const ROWS: &str = "_logwake_query";
 const LONGEST_INTERVAL: Duration = Duration::from_secs(86_400);
 
 /// Reads rows by a query, in place of the database's log.
@@ -47,32 +44,6 @@ pub struct QueryConfig {
     pub key: Option<Vec<String>>,
     /// The name of the table or topic at the target. By default that of `table`, or else `query`.
     pub name: Option<String>,
-}
-
-/// A connection to a database, which it only reads.
-#[async_trait]
-pub(super) trait Session: Send + Sync {
-    fn about(&self) -> About;
-    /// Gives a table the schema that it is found in.
-    async fn resolve(&mut self, table: &TableName) -> Result<TableName>;
-    /// Until `end`, every statement sees the same rows.
-    async fn begin(&mut self) -> Result<()>;
-    async fn end(&mut self) -> Result<()>;
-    /// Takes what follows `FROM`, and runs none of it.
-    async fn describe(&mut self, from: &str) -> Result<Vec<Column>>;
-    /// The first cell of the answer.
-    async fn value(&mut self, sql: &str) -> Result<Option<String>>;
-    /// Takes the columns that were last described, and what follows `FROM`.
-    async fn read(&mut self, schema: &Arc<TableSchema>, from: &str, drain: &Drain) -> Result<()>;
-    /// An expression that seldom has the same value for two different rows.
-    fn checksum(&self, columns: &[Column]) -> String;
-}
-
-pub(super) struct About {
-    /// As an `Origin` and an `Offer` have these.
-    pub identity: String,
-    pub instance: String,
-    pub database: Database,
 }
 
 enum Server {

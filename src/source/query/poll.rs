@@ -11,12 +11,13 @@ use tracing::info;
 
 use super::frontier::{MOST_TIES, can_rise, exact_literal};
 use super::state::{Stage, State};
-use super::{About, Connected, Query, ROWS, Session};
+use super::{Connected, Query};
 use crate::change::{Batch, Column, Event, Op, Stamp, TableName, TableSchema, Version, now};
 use crate::error::{Error, Findings, Result};
 use crate::pipeline::{self, Ending, Held, Holdings, Offer, Outlet, Reader, Record, Survey, Until, Wants};
 use crate::source::Next;
 use crate::source::drain::Drain;
+use crate::source::session::{About, Session, cell};
 use crate::sql::{identifier, list};
 
 const START_AGAIN: &str = "run `logwake drop --yes` on the pipeline, which then starts from the first row";
@@ -199,10 +200,6 @@ impl Polling {
         }
         Ok(format!("{from} WHERE {condition} ORDER BY {}", list(order)))
     }
-}
-
-pub fn cell(column: &Column) -> String {
-    format!("{ROWS}.{}", identifier(&column.name))
 }
 
 fn dead_end(rising: &Column) -> Error {

@@ -29,7 +29,7 @@ pub fn check_names(tables: &[Table], findings: &mut Findings) {
             );
         }
         let is_held = |name: &str| (dialect.holds_name)(name) && (dialect.profile().holds_table_name)(name);
-        if !is_held(&target.schema) || !is_held(&target.name) || target.name.starts_with("_logwake") {
+        if !is_held(&target.schema) || !is_held(&target.name) || target.name.to_lowercase().starts_with("_logwake") {
             findings.problem(
                 format!(
                     "{target} is too long a name for {}, has a character that it forbids, or is one of logwake's own",

@@ -50,6 +50,7 @@ fn a_wrong_request_gets_its_cause_and_its_remedy() {
         (format!(r#"{{"name": "p", "pipeline": {}"#, "[".repeat(100_000)), 400, "recursion limit"),
         (" ".repeat((1 << 20) + 1), 413, "1 MiB"),
         (r#"{"name": "p", "pipline": {}}"#.to_owned(), 400, "did you mean 'pipeline'"),
+        (r#"{"name": "p", "pipeline": {"$serde_json::private::RawValue": "{}"}}"#.to_owned(), 400, "no key can start"),
         (given("../p", json!({})), 400, "no name for a pipeline"),
         (given("p", json!({"source": {"ulr": ""}})), 400, "did you mean 'url'"),
         (given("p", json!({"source": "postgres://u:hush@localhost/d"})), 400, "source: "),
@@ -98,8 +99,8 @@ fn a_caller_reaches_only_what_the_configuration_allows() {
         with("source", "avro", json!({"schema": own})),
         with("source", "protobuf", json!({"file": own})),
         with("source", "registry", json!({"ca_file": own})),
-        with("target", "state", json!("sqlite:logwake.state/x")),
-        with("target", "state", json!(source)),
+        with("target", "state", json!("sqlite:data/state.db")),
+        ends(&source, "clickhouse://x/db?host=127.0.0.1:1/path"),
         with("target", "dead_letters", json!("file:/tmp/letters")),
         with("target", "handler", json!({"routes": {"a": "exec:/bin/true"}})),
         with("target", "exec", json!({"output": {"url": "exec:/bin/true"}})),
@@ -120,6 +121,23 @@ fn a_caller_reaches_only_what_the_configuration_allows() {
         }
     }
 
+    std::fs::write(home.path("data/key"), "k".repeat(1000)).unwrap();
+    let check = |key: &str, value: Value| {
+        let mut pipeline = ends(&source, here);
+        pipeline[key] = value;
+        serving.call("POST /api/check", json!({"name": "p", "pipeline": pipeline}))
+    };
+    check("mask_key", json!("${file:data/key}")).expect(200, r#""problems":[]"#);
+    check("mask_key", json!("${file:data/key}".repeat(70))).expect(400, "64 KiB");
+    for endless in [r#""a".pad(2, "") == ()"#, r#"[9999].map("sleep") == []"#] {
+        assert_ne!(
+            check("transforms", json!({"public.t": {"filter": endless}})).expect(200, "")["problems"],
+            json!([])
+        );
+    }
+    let own_table = json!({"url": here, "rename_tables": {"public.t": "_LOGWAKE_PIPELINES"}});
+    check("target", own_table).expect(200, "one of logwake's own");
+
     assert_eq!(serving.get("/api/server")["connections"], json!([{"name": "shop", "kind": "postgres"}]));
     serving.create("by-name", shop("snapshot_connections", json!(1)));
     serving.create("by-variable", ends("${OPEN_URL}", "duckdb:data/t.duckdb"));
@@ -139,7 +157,9 @@ fn a_caller_reaches_only_what_the_configuration_allows() {
 #[test]
 fn the_servers_passwords_are_not_lent_and_a_callers_is_not_shown() {
     let rig = Rig::new(Kind::Sqlite, &format!("{BAG}; CREATE ROLE app LOGIN SUPERUSER PASSWORD 'hush'"));
-    rig.source.server.write("pg_hba.conf", "host all app all scram-sha-256\nhost all all all trust\n");
+    rig.source
+        .server
+        .write("pg_hba.conf", "local all all trust\nhost all app all scram-sha-256\nhost all all all trust\n");
     rig.source.server.restart(rustix::process::Signal::INT);
     let (bare, here) = (rig.source.url_as("app"), "sqlite:data/t.db");
     let home = Home::new(&format!(

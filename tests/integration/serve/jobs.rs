@@ -12,7 +12,7 @@ fn a_created_pipeline_is_paused_resumed_stopped_and_deleted_across_restarts() {
     let (serving, given) = (home.serve(), ends(&rig.source.url(), &rig.target.url()));
     let creation = json!({"name": "shop", "pipeline": given});
     assert_eq!(serving.call("POST /api/pipelines", creation.clone()).expect(201, "STOPPED")["job"], Value::Null);
-    serving.call("POST /api/pipelines", creation).expect(409, "already");
+    serving.call("POST /api/pipelines", creation.clone()).expect(409, "already");
     rig.assert_source_untouched();
 
     let job = serving.act("shop", "start")["id"].take();
@@ -43,6 +43,8 @@ fn a_created_pipeline_is_paused_resumed_stopped_and_deleted_across_restarts() {
     serving.call("DELETE /api/pipelines/shop?keep_state=true", Value::Null).expect(200, "[]");
     serving.create("shop", given);
     assert_eq!(serving.streaming("shop")["rows_copied"], 0);
+    serving.call("DELETE /api/pipelines/shop?keep_state=true", Value::Null).expect(200, "[]");
+    serving.call("POST /api/pipelines", creation).expect(201, "STOPPED");
     serving.call("DELETE /api/pipelines/shop", Value::Null).expect(200, &slot);
     assert_eq!(serving.get("/api/pipelines"), json!([]));
     rig.assert_source_untouched();
@@ -95,13 +97,17 @@ fn a_schedule_lets_go_between_runs_and_makes_up_for_one_that_it_missed() {
     rig.assert_source_untouched();
     serving.process.kill();
 
-    let mut files = std::fs::read_dir(home.path("logwake.state")).unwrap();
-    std::fs::write(files.next().unwrap().unwrap().path(), r#"{"format": 1, "last_run": 0}"#).unwrap();
+    let noted = std::fs::read_dir(home.path("logwake.state")).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(&noted, r#"{"format": 1, "last_run": 0}"#).unwrap();
     let serving = home.serve();
     serving.wait("p", |it| it["activity"] == "waiting" && it["rows_copied"] == 1);
     rig.assert_equal();
     wait_until("an idle slot", || rig.source.value("SELECT active FROM pg_replication_slots") == "f");
 
+    serving.process.kill();
+
+    std::fs::write(&noted, r#"{"format": 1, "last_run": 99999999999999}"#).unwrap();
+    let serving = home.serve();
     home.write(&config("1s"));
     for value in 1..3 {
         rig.source.run(&format!("INSERT INTO t VALUES ({value})"));
@@ -143,10 +149,28 @@ fn a_roster_of_the_first_format_opens_and_a_newer_or_damaged_one_is_refused() {
     assert_eq!(serving.get("/api/jobs/00000000000000aa")["state"], "PAUSED");
     assert_eq!(serving.get("/api/pipelines/made")["origin"], "api");
 
+    std::fs::remove_file(home.path("logwake.state/pipelines.json")).unwrap();
+    serving.call("POST /api/reload", Value::Null).expect(200, "put that folder back");
+    serving.call("POST /api/pipelines/own/start", Value::Null).expect(409, "put that folder back");
+    assert_eq!(serving.get("/api/pipelines/own")["state"], "PAUSED");
+
     for (text, cause) in [(&first.replace("1,", "2,")[..], "upgrade logwake"), (&first[..90], "is damaged")] {
         write(text);
         Running::spawn(&mut home.command(&["serve", "--listen=127.0.0.1:0"])).wait().expect(1, &[cause]);
         serving.call("POST /api/pipelines/own/start", Value::Null).expect(409, cause);
         assert_eq!(serving.get("/api/pipelines").as_array().unwrap().len(), 2);
+    }
+}
+
+#[test]
+fn a_source_that_a_restart_would_lose_or_repeat_is_refused() {
+    let sources = [("command", "exec:/bin/true"), ("input", "-"), ("pipe", "file:data/pipe")];
+    let home =
+        Home::new(&sources.map(|(name, url)| pipeline(name, url, "sqlite:data/p.db", "format = 'json'")).concat());
+    rustix::fs::mkfifoat(rustix::fs::CWD, home.path("data/pipe"), rustix::fs::Mode::RWXU).unwrap();
+    let serving = home.serve();
+    for (name, _) in sources {
+        let failed = serving.wait(name, |it| it["state"] == "FAILED");
+        assert!(failed["remedy"].as_str().unwrap().contains("use `logwake run`"), "{failed}");
     }
 }

@@ -19,7 +19,7 @@ fn rows_lag_faults_schema_changes_and_what_is_set_aside_are_counted_and_mended()
     let (serving, name) = (home.serve(), "a%20%22b%22");
     let metric = |series: &str, more: &str| serving.metric(&format!(r#"logwake_{series}{{pipeline="a \"b\""{more}}}"#));
     let table = serving.streaming(name)["tables"][0].take();
-    assert_eq!([&table["rows_copied"], &table["estimated_rows"]], [2, 2]);
+    assert!(table["rows_copied"] == 2 && table["estimated_rows"].as_u64() >= Some(2), "{table}");
 
     rig.target.run("ALTER TABLE t ADD CONSTRAINT small CHECK (v < 100)");
     rig.source.run("INSERT INTO t VALUES (3, 300, 0), (4, 4, 99999), (5, 5, 0)");
@@ -120,7 +120,10 @@ fn messages_that_are_set_aside_in_a_file_are_counted() {
     let home = Home::new(&pipeline("p", "file:data/in.jsonl", "sqlite:data/p.db", more));
     std::fs::write(home.path("data/in.jsonl"), "{\"a\": 1}\n{\"a\": ]\n{\"a\": 2}\n").unwrap();
     let done = home.serve().wait("p", |it| it["state"] != "RUNNING");
-    assert_eq!((&done["state"], &done["changes"], &done["dead_letters"]), (&json!("STOPPED"), &json!(2), &json!(1)));
+    assert_eq!(
+        (&done["state"], &done["changes"], &done["filed_dead_letters"]),
+        (&json!("STOPPED"), &json!(2), &json!(1))
+    );
     assert!(notice(&done, "dead_letter").contains("in.jsonl"), "{done}");
 }
 

@@ -32,7 +32,12 @@ fn a_reload_touches_only_what_has_changed_and_a_mistake_touches_nothing() {
     home.write(&format!("[serve]\nwatch = false\n{}", with("changed", "")));
     reload().expect(200, r#""problems":[]"#);
 
-    let left = serving.wait("changed", |it| it["retained_bytes"].is_u64())["slot"].take();
+    let first = serving.streaming("changed")["slot"].as_str().unwrap().to_owned();
+    home.write(&format!("[serve]\nwatch = false\n{}", with("changed", "").replace("other.db", "third.db")));
+    reload().expect(200, r#""problems":[]"#);
+    serving.wait("changed", |it| it["notices"].to_string().contains(&format!("--slot {first}")));
+
+    let left = serving.streaming("changed")["slot"].take();
     home.write(&kept);
     serving.process.signal(Signal::HUP);
     let warning = format!("the slot {} stays at the source", left.as_str().unwrap());

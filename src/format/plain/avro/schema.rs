@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::change::Kind;
+use crate::change::read_tree;
 use crate::format::Malformed;
 use crate::format::avro::{TRUE_NAME, full_name};
 use crate::format::plain::Type;
@@ -106,7 +107,7 @@ fn lacks(attribute: &str) -> Malformed {
 impl Parser {
     /// serde_json bounds how deep the text nests, and so this recursion.
     fn document(&mut self, text: &[u8]) -> Result<Id, Malformed> {
-        let schema = serde_json::from_slice(text);
+        let schema = read_tree(text);
         self.canonical.clear();
         self.node(&schema.map_err(|error| Malformed(format!("the Avro schema is not JSON: {error}")))?, "")
     }

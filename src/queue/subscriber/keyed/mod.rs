@@ -21,13 +21,14 @@ use self::reader::Reading;
 pub use self::state::Detail;
 use self::state::Lane;
 use self::table::Table;
+use super::Subscriber;
 use super::state::Position;
-use super::{Subscriber, glance};
 use crate::error::{Error, Findings, Result};
 use crate::format::Message;
 use crate::format::debezium::{Action, Decoder};
 use crate::pipeline::{Ending, Held, Holdings, Offer, Outlet, Reader, Survey, Until, Wants, resync_command};
 use crate::queue::control;
+use crate::queue::glance::glance;
 use crate::queue::lanes::{self, Lanes, START_OVER};
 use crate::queue::transport::{Partition, Start};
 

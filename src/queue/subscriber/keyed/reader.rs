@@ -15,9 +15,10 @@ use crate::format::debezium::headers::AMID_COPY;
 use crate::format::debezium::{Action, Decoder, Glance, RowReader};
 use crate::pipeline::{Outlet, Until};
 use crate::queue::dead_letters::DeadLetters;
+use crate::queue::glance::glance;
 use crate::queue::lanes::Lanes;
 use crate::queue::subscriber::outbox::Outbox;
-use crate::queue::subscriber::{self, Subscriber, glance};
+use crate::queue::subscriber::{self, Subscriber};
 use crate::queue::transport::{Partition, Record};
 
 const TABLES_PER_COMMIT: usize = 64;

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::reader::{Reading, headless};
 use crate::error::Result;
 use crate::format::debezium::{Action, Glance, LogPlace};
+use crate::queue::glance::glance;
 use crate::queue::lanes::Lanes;
-use crate::queue::subscriber::{Subscriber, glance};
+use crate::queue::subscriber::Subscriber;
 use crate::queue::transport::Start;
 
 const FIRST_WINDOW: i64 = 1024;

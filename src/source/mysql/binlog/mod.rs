@@ -9,5 +9,5 @@ mod table_map;
 pub use event::{Event, Query};
 pub use feed::{Feed, Request};
 pub use rows::{Action, Cell, Rows};
-pub use statement::{Meaning, Name};
+pub use statement::{ANSI_QUOTES, Meaning, Name};
 pub use table_map::{LoggedColumn, Storage, TableMap};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-const ANSI_QUOTES: u64 = 1 << 2;
+pub const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
 /// Things other than tables that are created, altered and dropped.

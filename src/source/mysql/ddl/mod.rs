@@ -11,11 +11,10 @@ use sqlparser::ast::{
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::parser::Parser;
 
-use super::binlog::Name;
+use super::binlog::{ANSI_QUOTES, Name};
 use super::catalog::Fingerprint;
 use crate::change::{Fill, Parent};
 
-const ANSI_QUOTES: u64 = 1 << 2;
 const STRICT: u64 = 1 << 21 | 1 << 22;
 const LONGEST_STATEMENT: usize = 1 << 20;
 

@@ -31,12 +31,9 @@ use crate::error::{Error, Result};
 use crate::source::course::{self, Turn};
 use crate::source::plan::START_OVER;
 use crate::source::state::{Place as _, Step, TableState};
-use crate::source::{Goal, Next};
+use crate::source::{Goal, LINGER_BEHIND, LINGER_CAUGHT_UP, Next};
 use crate::sql::{digest, list};
 
-/// The longest that finished transactions wait for more to join them.
-const LINGER_BEHIND: Duration = Duration::from_secs(2);
-const LINGER_CAUGHT_UP: Duration = Duration::from_millis(5);
 /// How often a stream that never runs dry asks how far behind it is.
 const ASK_END_EVERY: Duration = Duration::from_millis(200);
 /// With nothing to apply, a checkpoint is stored only so that the source may purge the log before it.

@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use tempfile::SpooledTempFile;
 
+use crate::client::temporary::unusable;
 use crate::error::{Error, Result};
 
 const MOST_IN_MEMORY: usize = 8 << 20;
@@ -43,16 +44,16 @@ impl Spool {
         let header =
             [label.code.into(), label.route, label.number, label.byte, event.len() as u32].map(u32::to_ne_bytes);
         self.length += (size_of_val(&header) + event.len()) as u64;
-        self.store.write_all(header.as_flattened()).and_then(|()| self.store.write_all(event)).map_err(failure)
+        self.store.write_all(header.as_flattened()).and_then(|()| self.store.write_all(event)).map_err(unusable)
     }
 
     pub fn cut(&mut self, length: u64) -> Result<()> {
         self.length = length;
-        self.store.seek(SeekFrom::Start(length)).map(drop).map_err(failure)
+        self.store.seek(SeekFrom::Start(length)).map(drop).map_err(unusable)
     }
 
     pub fn park(&mut self) -> Result<()> {
-        if self.length > MOST_WHILE_PARKED { self.store.roll().map_err(failure) } else { Ok(()) }
+        if self.length > MOST_WHILE_PARKED { self.store.roll().map_err(unusable) } else { Ok(()) }
     }
 
     /// Gives the events in order. Nothing may be pushed afterwards.
@@ -61,21 +62,14 @@ impl Spool {
             return Ok(None);
         }
         if self.read == 0 {
-            self.store.rewind().map_err(failure)?;
+            self.store.rewind().map_err(unusable)?;
         }
         let mut header = [[0; 4]; 5];
-        self.store.read_exact(header.as_flattened_mut()).map_err(failure)?;
+        self.store.read_exact(header.as_flattened_mut()).map_err(unusable)?;
         let [code, route, number, byte, length] = header.map(u32::from_ne_bytes);
         event.resize(length as usize, 0);
-        self.store.read_exact(event).map_err(failure)?;
+        self.store.read_exact(event).map_err(unusable)?;
         self.read += (size_of_val(&header) + event.len()) as u64;
         Ok(Some(Label { code: code as u8, route, number, byte }))
     }
-}
-
-fn failure(error: io::Error) -> Error {
-    Error::stop(
-        format!("can't keep a large transaction in {}: {error}", std::env::temp_dir().display()),
-        "make room there, or set TMPDIR to a folder that has it",
-    )
 }

@@ -3,10 +3,9 @@
 use std::fmt::Write;
 
 use crate::change::BadValue;
-use crate::change::calendar::{self, OddDate};
+use crate::change::calendar::{self, OddDate, SECOND};
 use crate::source::mysql::input::{big_endian, little_endian};
 
-const SECOND: i64 = 1_000_000;
 const SECONDS_FROM_1970: i64 = 946_684_800;
 
 pub fn date(bytes: &[u8]) -> Result<i32, BadValue> {

@@ -31,14 +31,11 @@ use crate::change::calendar::MICROS_1970_TO_2000;
 use crate::change::{BatchBuilder, Stamp, Version};
 use crate::error::{Error, Result};
 use crate::source::course::turns;
-use crate::source::{Goal, Next};
+use crate::source::{Goal, LINGER_BEHIND, LINGER_CAUGHT_UP, Next};
 use crate::sql::{identifier, literal};
 
 /// A commit that is sent this long after it was made is part of a backlog.
 const BEHIND_MICROS: i64 = 50_000;
-/// The longest that finished transactions wait for more to join them.
-const LINGER_BEHIND: Duration = Duration::from_secs(2);
-const LINGER_CAUGHT_UP: Duration = Duration::from_millis(5);
 const QUIET: Duration = Duration::from_millis(500);
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 /// With nothing to apply, a checkpoint is stored only to let the source drop this much log, or after this long.
