@@ -67,7 +67,9 @@ def running(*command: str | Path, variables: dict[str, str]) -> Iterator[None]:
 def watch(folder: Path, address: str) -> None:
     programs, own = debian() / "usr/bin", f"127.0.0.1:{free_port()}"
     page = ask(f"http://{address}/metrics")
-    subprocess.run([programs / "promtool", "check", "metrics"], input=page, text=True, check=True)
+    # promtool reads the format before OpenMetrics, in which a counter's description has its suffix too.
+    older = re.sub(r"# HELP (\w+) (.*)\n# TYPE \1 counter", r"# HELP \1_total \2\n# TYPE \1_total counter", page)
+    subprocess.run([programs / "promtool", "check", "metrics"], input=older, text=True, check=True)
     (folder / "token").write_text(TOKEN)
     shutil.copytree(ALERTS.parent, folder, dirs_exist_ok=True)
     moved = {"logwake:8470": address, "/run/secrets/logwake_token": str(folder / "token")}
