@@ -124,6 +124,8 @@ tests:
       - { series: 'logwake_stalled_tables{pipeline="bad"}', values: 1x60 }
       - { series: 'logwake_dead_letters{pipeline="bad"}', values: 3x60 }
       - { series: 'logwake_verification_equal{pipeline="bad"}', values: 0x60 }
+      - { series: 'logwake_filed_dead_letters_total{pipeline="bad"}', values: 0x5 2x55 }
+      - { series: 'logwake_filed_dead_letters_total{pipeline="good"}', values: 2x60 }
       - { series: 'logwake_stalled_tables{pipeline="good"}', values: 0x60 }
       - { series: 'logwake_dead_letters{pipeline="good"}', values: 0x60 }
       - { series: 'logwake_verification_equal{pipeline="good"}', values: 1x60 }
@@ -133,6 +135,7 @@ tests:
         exp_samples:
           - { labels: '{alertname="LogwakeTablesStalled", pipeline="bad"}', value: 1 }
           - { labels: '{alertname="LogwakeDeadLetters", pipeline="bad"}', value: 1 }
+          - { labels: '{alertname="LogwakeMessagesSetAside", pipeline="bad"}', value: 1 }
           - { labels: '{alertname="LogwakeCopyDiffers", pipeline="bad"}', value: 1 }
 
   - name: new substitutions, but not a restart or a takeover

@@ -78,7 +78,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.pipeline }} has set rows aside"
-          remedy: Mend the reason in the letters, and run `logwake replay`. Those that are only in a file count until the server restarts.
+          remedy: Mend the reason in the letters, and run `logwake replay`.
+
+      - alert: LogwakeMessagesSetAside
+        expr: increase(logwake_filed_dead_letters_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} has put messages in its file of dead letters"
+          remedy: Mend the reason in the letters, and send those messages again.
 
       # The count never falls, so only its growth is news. It is compared with a maximum, since a start reads 0 at first.
       - alert: LogwakeValuesSubstituted

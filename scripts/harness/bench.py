@@ -15,6 +15,7 @@ import bench_mysql
 import bench_postgres
 import bench_queues
 import bench_scale
+import bench_serve
 from contest import PEER, Run
 
 SOURCES = {
@@ -26,6 +27,7 @@ SOURCES = {
     "files": (bench_files.play, bench_files.WORKLOADS, bench_files.TARGETS),
     "scale": (bench_scale.play, list(bench_scale.WORKLOADS), bench_scale.TARGETS),
 }
+MEASURES = {**bench_live.MEASURES, "serve": bench_serve.idle}
 
 
 def report(rounds: dict[tuple[str, int], list[dict[str, Run]]]) -> None:
@@ -61,7 +63,7 @@ def median(figures: list[float | None]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    groups = [*SOURCES, *bench_live.MEASURES]
+    groups = [*SOURCES, *MEASURES]
     parser.add_argument("--sources", nargs="+", choices=groups, default=groups)
     workloads = sorted({workload for _, workloads, _ in SOURCES.values() for workload in workloads})
     targets = sorted({target for _, _, targets in SOURCES.values() for target in targets})
@@ -84,9 +86,9 @@ def main() -> None:
                             rounds[f"{source} {name}", rows].append(result)
     finally:
         report(rounds)
-    for measure in [group for group in options.sources if group in bench_live.MEASURES]:
+    for measure in [group for group in options.sources if group in MEASURES]:
         print()
-        bench_live.MEASURES[measure](options.rounds)
+        MEASURES[measure](options.rounds)
 
 
 if __name__ == "__main__":
