@@ -115,6 +115,15 @@ pub enum Command {
         #[arg(long, short = 'n', default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
         count: u16,
     },
+    /// Write a commented configuration: a template, or one for two URLs or for a Debezium connector
+    Init(super::init::InitArgs),
+    /// Print the script that completes logwake's commands and flags in a shell
+    Completions {
+        /// The shell that will load it
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page; read it with: logwake man | man -l -
+    Man,
 }
 
 #[derive(Args)]

@@ -2,7 +2,9 @@
 
 mod args;
 mod audit;
+mod init;
 mod logs;
+mod manual;
 mod progress;
 mod report;
 mod run;
@@ -163,6 +165,9 @@ async fn execute(command: Command, console: &Console) -> Result<Exit> {
             }
             Ok(Exit::Done)
         }
+        Command::Init(args) => init::init(&args),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man(),
         Command::Drop { yes: false, .. } => Err(Error::usage(
             "a dropped pipeline can't resume, so drop must be confirmed",
             "add --yes; the data at the target stays",

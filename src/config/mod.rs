@@ -9,6 +9,7 @@ mod ends;
 mod eventhubs;
 mod file;
 mod file_sources;
+pub mod init;
 mod interpolate;
 mod messages;
 mod model;

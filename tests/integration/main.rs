@@ -11,6 +11,7 @@ mod eventhubs;
 mod faults;
 mod gaps;
 mod histories;
+mod init;
 mod kafka;
 mod migrations;
 mod modes;
