@@ -53,6 +53,8 @@ pub fn man() -> Result<Exit> {
     let logwake = Cli::command().subcommand_value_name("command");
     let mut page = Roff::new().render();
     page += &rendered(&logwake, Man::render_title)?;
+    // A flag or a column's name that is hyphenated can't be searched for or pasted.
+    page += ".nh\n.ad l\n";
     page += &rendered(&logwake, Man::render_name_section)?;
     page += &rendered(&logwake, Man::render_synopsis_section)?;
     page += ".SH DESCRIPTION\n";

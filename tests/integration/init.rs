@@ -231,6 +231,8 @@ fn what_could_show_or_lose_data_keeps_the_file_from_running() {
         ("snapshot.select.statement.overrides.a.t", "SELECT 'hunter2'", Value::Null),
         ("transforms", "filter", Value::Null),
         ("post.processors", "mine", Value::Null),
+        ("value.converter", "com.example.EncryptingConverter", Value::Null),
+        ("value.converter.rule.executors._default_.param.secret", SECRET, Value::Null),
         ("database.ssl", "true", Value::Null),
         ("database.dbname", "a?password=hunter2", Value::Null),
         ("database.hostname", "app:hunter2@127.0.0.1", Value::Null),

@@ -56,6 +56,7 @@ pub fn from_debezium(json: &[u8], target: Option<&str>) -> Result<Draft> {
         )?;
     }
     let mut conversion = Conversion::new(json::settings(json)?)?;
+    conversion.custom_code();
     let tables = conversion.tables();
     conversion.source(tables.only_schema.as_deref())?;
     let has_own_topics = match target.filter(|_| !is_kafka) {
@@ -102,7 +103,7 @@ impl Conversion {
                 return Err(Error::usage(cause, remedy));
             }
         };
-        let name = settings.remove("name").filter(|name| !name.contains(char::is_control));
+        let name = settings.remove("name").map(|name| name.replace(char::is_control, "_"));
         let draft = Draft::new(name.as_deref().unwrap_or(DEFAULT_NAME));
         Ok(Self { database, is_since_2: settings.contains_key("topic.prefix"), settings, obstacles: Vec::new(), draft })
     }

@@ -5,8 +5,10 @@ use wildmatch::WildMatch;
 use super::{Conversion, Database, shown};
 use crate::config::init::draft::Effect::{self, Differs, Unneeded, Unsettled};
 
-pub const CUSTOM_CODE: &str = "logwake runs none of the connector's Java, which may hide or change values. See what it \
+const CUSTOM_CODE: &str = "logwake runs none of the connector's Java, which may hide or change values. See what it \
                                does, and whether docs/transforms.md has a way to do that";
+/// How the names start of converters that only spell a record.
+const USUAL_MAKERS: [&str; 4] = ["org.apache.kafka.", "io.confluent.connect.", "io.apicurio.", "io.debezium."];
 const SKIPPED: &str = "skipped.operations";
 
 /// The values with which a setting asks for what logwake does anyway.
@@ -70,7 +72,6 @@ const KNOWN: &[(Names, Effect, &str)] = &[
         Unsettled,
         "logwake takes every server's transactions. See that you want them",
     ),
-    ("converters post.processors *.interceptor.classes", Unsettled, CUSTOM_CODE),
     ("table.ignore.builtin", Unsettled, "logwake leaves out the server's own tables. See that you need none"),
     (
         "database.initial.statements",
@@ -166,18 +167,30 @@ const KNOWN: &[(Names, Effect, &str)] = &[
 const UNKNOWN: &str = "init doesn't know it, and nothing here stands for it";
 
 impl Conversion {
+    /// Such code may encrypt fields on their way to Kafka, so it matters for every target.
+    pub(super) fn custom_code(&mut self) {
+        let runs_code = |setting: &String, value: &mut String| match setting.as_str() {
+            "converters" | "post.processors" => true,
+            "key.converter" | "value.converter" => !USUAL_MAKERS.iter().any(|maker| value.starts_with(maker)),
+            _ => setting.ends_with(".interceptor.classes") || setting.contains(".rule.executors"),
+        };
+        for (setting, _) in self.settings.extract_if(.., runs_code) {
+            self.draft.note(Unsettled, &shown(&setting), CUSTOM_CODE);
+            self.obstacles.push(shown(&setting));
+        }
+    }
+
     /// Debezium does these things by default, so they differ also where the JSON is silent.
     pub(super) fn defaults(&mut self) {
         let skipped = self.take(SKIPPED).unwrap_or_else(|| "t".to_owned()).to_lowercase();
         let skipped: Vec<_> = skipped.split(',').map(str::trim).filter(|operation| *operation != "none").collect();
         // Debezium 1 says this apart, and only for Postgres.
-        let has_truncates =
-            self.take("truncate.handling.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("include"));
+        let truncates = self.take("truncate.handling.mode");
         if skipped.iter().any(|operation| *operation != "t") {
             let reason = "logwake sends every insert, update and delete. In a database, write = \"soft-delete\" keeps \
                           deleted rows, and \"append\" keeps every change";
             self.draft.note(Unsettled, SKIPPED, reason);
-        } else if !skipped.is_empty() && !has_truncates {
+        } else if truncates.map_or(!skipped.is_empty(), |mode| !mode.eq_ignore_ascii_case("include")) {
             self.draft.note(Differs, SKIPPED, "Debezium leaves truncates out by default, and logwake sends them");
         }
         let switches: &[(&str, bool, &str)] = match self.database {

@@ -3,7 +3,7 @@
 use std::num::{NonZeroU16, NonZeroU32};
 
 use super::source::Slot;
-use super::{Conversion, is_hosts};
+use super::{Conversion, is_hosts, shown};
 use crate::config::init::draft::{Effect, key, literal, quoted};
 use crate::config::init::secrets;
 use crate::error::{Error, Result};
@@ -35,12 +35,7 @@ impl Conversion {
         self.draft.set("target.url", quoted(&url));
         let starts = ["topic.", "database.server.name", "key.converter", "value.converter", PRODUCER];
         for (setting, _) in starts.map(|start| self.take_all(start)).concat() {
-            let effect = if setting.ends_with("interceptor.classes") { Effect::Unsettled } else { Effect::Unneeded };
-            let reason = match effect {
-                Effect::Unsettled => super::rest::CUSTOM_CODE,
-                _ => "the target isn't Kafka",
-            };
-            self.draft.note(effect, &super::shown(&setting), reason);
+            self.draft.note(Effect::Unneeded, &shown(&setting), "the target isn't Kafka");
         }
     }
 
