@@ -87,15 +87,16 @@ fn the_template_loads_with_its_suggestions_and_replaces_no_file() {
     let folder = Folder::new();
     folder.run(&["init"], &[]).expect(0, &["export SOURCE_PASSWORD=", "logwake check --config logwake.toml"]);
     let template = folder.text();
-    assert!(template.contains("\n# [serve]\n") && template.contains("\n# schedule = "));
     assert_eq!(folder.run(&["init", "--output", "-"], &[]).stdout, template);
     folder.run(&["init", "mysql://app@127.0.0.1/a", DATABASE], &[]).expect(2, &["logwake.toml exists", "--output"]);
     assert_eq!((folder.text(), fs::read_dir(&folder.0).unwrap().count()), (template, 1));
     folder.assert_loads(&[("SOURCE_PASSWORD", "x")]);
 
-    let is_suggestion = |line: &&str| ["tables =", "snapshot =", "transforms."].iter().any(|key| line.starts_with(key));
+    let keys = ["tables =", "snapshot =", "transforms.", "schedule =", "[serve]", "listen =", "token ="];
+    let is_suggestion = |line: &&str| keys.iter().any(|key| line.starts_with(key));
     folder.edit(|line| line.strip_prefix("# ").filter(is_suggestion).or(Some(line)));
-    assert_eq!(folder.pipeline().as_object().unwrap().len(), 5);
+    assert_eq!(folder.pipeline().as_object().unwrap().len(), 6);
+    assert!(folder.text().contains("\n[serve]\nlisten = "));
     folder.assert_loads(&[("SOURCE_PASSWORD", "x")]);
 }
 
