@@ -50,11 +50,11 @@ def measure(config: Path) -> str:
                 if streaming() == PIPELINES:
                     break
             time.sleep(SETTLE_SECONDS)
-            before = cpu_seconds(process)
+            before = cpu_seconds(process.pid)
             for _ in range(SCRAPES):
                 time.sleep(SCRAPE_SECONDS)
                 get("/metrics")
-            share = (cpu_seconds(process) - before) / (SCRAPES * SCRAPE_SECONDS)
+            share = (cpu_seconds(process.pid) - before) / (SCRAPES * SCRAPE_SECONDS)
             if streaming() != PIPELINES:
                 raise RuntimeError("not every pipeline is streaming")
             status = dict(line.split(":") for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())

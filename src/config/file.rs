@@ -15,6 +15,9 @@ use super::{nearest, server};
 use crate::error::{Error, Result};
 use crate::sql::list;
 
+/// How a key starts that keeps a drafted file from loading.
+pub const UNSETTLED: &str = "UNSETTLED";
+
 pub struct ConfigFile {
     pub path: PathBuf,
     pub config: FileConfig,
@@ -142,6 +145,10 @@ impl ConnectionConfig {
 
 /// Takes serde's message, which has names in backticks and the user's text in double quotes.
 pub fn explain(message: &str) -> Error {
+    if message.starts_with(&format!("unknown field `{UNSETTLED} ")) {
+        let cause = "`logwake init` couldn't carry a setting over, and marked this line UNSETTLED";
+        return Error::usage(cause, "do what the comment above it says, and then delete the line");
+    }
     let mut names = message.split('`').skip(1).step_by(2);
     if let Some(wrong) = names.next().filter(|_| message.starts_with("unknown field"))
         && let Some(known) = nearest(wrong, names)

@@ -33,17 +33,19 @@ pub async fn keep(mut orders: watch::Receiver<Order>, board: Arc<Board>, roster:
             watching = Some((post.clone(), AbortOnDropHandle::new(task)));
         }
         let end = stop.child_token();
-        let mut working = pin!(work(&post, wish, &roster, &end));
-        let mut next = pin!(stop.run_until_cancelled(orders.changed()));
         let mut was_standing_by = false;
-        let next = tokio::select! {
-            biased;
-            () = &mut working => next.await,
-            next = &mut next => {
-                was_standing_by = post.activity() == Some(Activity::StandingBy);
-                end.cancel();
-                working.await;
-                next
+        let next = {
+            let mut working = pin!(work(&post, wish, &roster, &end));
+            let mut next = pin!(stop.run_until_cancelled(orders.changed()));
+            tokio::select! {
+                biased;
+                () = &mut working => next.await,
+                next = &mut next => {
+                    was_standing_by = post.activity() == Some(Activity::StandingBy);
+                    end.cancel();
+                    working.await;
+                    next
+                }
             }
         };
         post.job().into_iter().for_each(|job| board.end(job));

@@ -5,7 +5,6 @@
 
 use std::fs::File;
 use std::hash::BuildHasher;
-use std::io;
 use std::os::unix::fs::FileExt;
 
 use hashbrown::HashMap;
@@ -15,7 +14,7 @@ use super::ends::Ends;
 use super::pairing::Pair;
 use super::sample::{Seen, Taker, read_source, read_target};
 use crate::client::temporary::unusable;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 const RANGES: usize = 1 << 16;
 /// Ranges that share a buffer, and so a place in the file.

@@ -242,7 +242,7 @@ fn what_could_show_or_lose_data_keeps_the_file_from_running() {
         let unsettled = section(&finished.expect(1, &[]).stderr, "To settle");
         assert!(unsettled.contains(&setting.replace(SECRET, "*")), "{setting}: {unsettled}");
         assert_eq!(folder.pipeline()["transforms"], transforms, "{setting}");
-        folder.run(&["run", "--config", "logwake.toml", "--tables", "a.t"], &[]).expect(2, &["UNSETTLED 1"]);
+        folder.run(&["run", "--config", "logwake.toml", "--tables", "a.t"], &[]).expect(2, &["UNSETTLED", ", line "]);
         folder.settle();
         folder.assert_loads(&[
             ("MASK_KEY", "sixteen characters"),

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use crate::config::file::UNSETTLED;
 use crate::sql::list;
 
 const WIDTH: usize = 116;
@@ -126,7 +127,7 @@ impl Draft {
         for (number, note) in (1..).zip(self.noted(Effect::Unsettled)) {
             lines.extend(wrapped(&note, "# ", "# "));
             lines.push(format!(
-                "\"UNSETTLED {number}: do what the comment above says, then delete this line\" = true\n"
+                "\"{UNSETTLED} {number}: do what the comment above says, then delete this line\" = true\n"
             ));
         }
         lines.push("# The pipeline finds its checkpoint by this name, so keep it.".to_owned());

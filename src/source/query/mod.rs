@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::state::State;
-use super::session::{About, ROWS, Session};
+use super::session::{ROWS, Session};
 use super::{mysql, postgres};
 use crate::change::{Checkpoint, TableName};
 use crate::client;

@@ -18,7 +18,7 @@ use crate::pipeline::{self, Ending, Held, Holdings, Offer, Outlet, Reader, Recor
 use crate::source::Next;
 use crate::source::drain::Drain;
 use crate::source::session::{About, Session, cell};
-use crate::sql::{identifier, list};
+use crate::sql::list;
 
 const START_AGAIN: &str = "run `logwake drop --yes` on the pipeline, which then starts from the first row";
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::shown;
+use crate::change::read_tree;
 use crate::error::{Error, Result};
 
 pub const CLASS: &str = "connector.class";
@@ -15,7 +16,7 @@ pub fn settings(bytes: &[u8]) -> Result<BTreeMap<String, String>> {
     if is_garbled {
         return Err(Error::usage("the connector's JSON is not UTF-8", "save it as UTF-8"));
     }
-    let json = serde_json::from_str(&text)
+    let json = read_tree(text.as_bytes())
         .map_err(|error| Error::usage(format!("the connector's JSON is malformed: {error}"), REMEDY))?;
     let no_connector = || Error::usage(format!("the JSON has no {CLASS}, at its top or under \"config\""), REMEDY);
     let Value::Object(mut outer) = json else { return Err(no_connector()) };

@@ -1,11 +1,11 @@
 //! Holds a transaction's row events until the log says that it committed: in memory, and then on disk.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 
 use tempfile::SpooledTempFile;
 
 use crate::client::temporary::unusable;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 const MOST_IN_MEMORY: usize = 8 << 20;
 /// Many prepared transactions may wait at once.
