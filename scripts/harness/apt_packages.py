@@ -9,6 +9,12 @@ from pathlib import Path
 
 # The server, and those of its libraries that a plain system lacks.
 MARIADB_PACKAGES = "^(mariadb-server-core|liburing2|libnuma1|libaio1(t64)?)$"
+FONTS = """<fontconfig>
+  <dir prefix="relative">usr/share/fonts</dir>
+  <cachedir prefix="relative">font-cache</cachedir>
+  <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+</fontconfig>
+"""
 
 
 def unpack(prefix: Path, download: Callable[[Callable[..., str]], object]) -> None:
@@ -51,7 +57,13 @@ def mariadb(prefix: Path) -> None:
     unpack(prefix, download)
 
 
-def with_dependencies(prefix: Path) -> None:
-    """The package of the folder's name, and all that it needs and this system lacks."""
+def with_dependencies(prefix: Path, *packages: str) -> None:
+    """The packages, and all that they need and this system lacks."""
     flags = ["--download-only", "--reinstall", "--no-install-recommends", "--yes"]
-    unpack(prefix, lambda apt: apt("apt-get", "install", *flags, prefix.name))
+    unpack(prefix, lambda apt: apt("apt-get", "install", *flags, *packages))
+
+
+def chromium(prefix: Path) -> None:
+    """With fonts of its own, so that a page looks the same on every system."""
+    with_dependencies(prefix, "chromium-headless-shell", "fonts-inter", "fonts-dejavu-core")
+    (prefix / "fonts.conf").write_text(FONTS)

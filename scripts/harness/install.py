@@ -3,7 +3,7 @@
 Usage: install.py FOLDER
     [postgres-VERSION | mysql-VERSION | mariadb | kafka | minio | azurite | warehouse-NAME | queue-NAME
     | destination-GROUP | rabbitmq | artemis | kinesalite | mailpit | mongodb | rclone | redis | solr | spark | peers
-    | fake-gcs-server | samba | vsftpd]...
+    | fake-gcs-server | samba | vsftpd | chromium | console]...
 """
 
 import asyncio
@@ -35,9 +35,11 @@ DUCKDB_VERSION = "2.0.0-r.1"
 GO_PROGRAMS = {"fake-gcs-server": "github.com/fsouza/fake-gcs-server@v1.56.1"}
 POM = Path(__file__).resolve().parents[2] / "tests" / "servers" / "pom.xml"
 PEERS_POM = POM.parents[2] / "benches" / "pom.xml"
+CONSOLE_TESTS = POM.parents[1] / "console"
 REGISTRY = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
 ARTEMIS = "org.apache.activemq:apache-artemis:2.40.0:tar.gz:bin"
 OLDEST_JAVA = 17
+OLDEST_NODE = (20, 19)
 PYSPARK = "pyspark==4.2.0"
 DELTA_JARS = ["io.delta:delta-spark_4.2_2.13:4.4.1", "io.delta:delta-storage:4.4.1"]
 
@@ -57,11 +59,17 @@ def conda_environment(prefix: Path, *specs: str) -> Path:
     return prefix
 
 
+def node(tools: Path) -> Path:
+    """The system's, if it is recent and has npm."""
+    if (found := shutil.which("node")) and shutil.which("npm"):
+        version = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
+        if tuple(map(int, re.findall(r"\d+", version))) >= OLDEST_NODE:
+            return Path(found)
+    return conda_environment(tools / "node", "nodejs") / "bin/node"
+
+
 def npm(tools: Path, folder: Path, *arguments: str) -> None:
-    path = os.environ["PATH"]
-    if shutil.which("npm") is None:
-        path = f"{conda_environment(tools / 'node', 'nodejs') / 'bin'}{os.pathsep}{path}"
-    environment = {**os.environ, "PATH": path}
+    environment = {**os.environ, "PATH": f"{node(tools).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["npm", "--silent", *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
 
 
@@ -181,6 +189,24 @@ def npm_server(prefix: Path) -> None:
         finished.touch()
 
 
+def console(prefix: Path) -> None:
+    """What lints and drives the console, and a link to the Node.js that runs it."""
+    finished, wanted = prefix / ".finished", (CONSOLE_TESTS / "package-lock.json").read_text()
+    programs = prefix / "node_modules/.bin"
+    if not (finished.exists() and finished.read_text() == wanted and (programs / "node").exists()):
+        print(f"Installing the console's tools into {prefix}")
+        prefix.mkdir(exist_ok=True)
+        for name in ["package.json", "package-lock.json"]:
+            shutil.copy(CONSOLE_TESTS / name, prefix)
+        npm(prefix.parent, prefix, "ci", "--include=dev", "--ignore-scripts", "--no-audit")
+        (programs / "node").symlink_to(node(prefix.parent).absolute())
+        finished.write_text(wanted)
+    # A module's imports are looked for only in the folders above it.
+    link = CONSOLE_TESTS / "node_modules"
+    link.unlink(missing_ok=True)
+    link.symlink_to(programs.parent.absolute())
+
+
 def spark(prefix: Path) -> None:
     """Spark with Delta Lake, on which the double of Databricks can run its SQL."""
     finished, wanted = prefix / ".finished", " ".join([PYSPARK, *DELTA_JARS])
@@ -206,7 +232,12 @@ def main() -> None:
             case ["mariadb"]:
                 apt_packages.mariadb(tools / server)
             case ["samba" | "vsftpd"]:
-                apt_packages.with_dependencies(tools / server)
+                apt_packages.with_dependencies(tools / server, server)
+            case ["chromium"]:
+                if "LOGWAKE_CHROMIUM" not in os.environ:
+                    apt_packages.chromium(tools / server)
+            case ["console"]:
+                console(tools / server)
             case _ if server in GO_PROGRAMS:
                 go_program(tools / server)
             case ["kafka"]:

@@ -4,6 +4,7 @@ mod bank;
 mod cases;
 mod commands;
 mod connections;
+mod console;
 mod cutover;
 mod dead_letters;
 mod destinations;
