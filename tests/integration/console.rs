@@ -25,7 +25,8 @@ impl Console {
         command.current_dir(&folder);
         command.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(file).env("LOGWAKE_TOKEN", TOKEN);
         let server = Running::spawn(&mut command);
-        let address = || Some(server.log().split_once("listening on ")?.1.split_once(char::is_whitespace)?.0.to_owned());
+        let address =
+            || Some(server.log().split_once("listening on ")?.1.split_once(char::is_whitespace)?.0.to_owned());
         wait_until("the listener", || address().is_some());
         Self { address: address().unwrap(), _server: server, _folder: folder }
     }
@@ -58,7 +59,9 @@ fn the_form_creates_a_pipeline_by_keyboard_and_loses_no_mask() {
 
     let odd = r#"SELECT * FROM "<img src=x onerror=alert(1)>""#;
     let customers = "SELECT full_name, zip, pg_typeof(zip), email FROM customers";
-    wait_until("the copy", || [odd, customers].iter().all(|sql| rig.target.try_rows(sql).is_ok_and(|rows| !rows.is_empty())));
+    wait_until("the copy", || {
+        [odd, customers].iter().all(|sql| rig.target.try_rows(sql).is_ok_and(|rows| !rows.is_empty()))
+    });
     let hash = Hmac::<sha2::Sha256>::new_from_slice(MASK_KEY.as_bytes()).unwrap().chain_update("ada@example.com");
     assert_eq!(rig.target.text(customers), format!("Ada|10115|text|{}", hex::encode(hash.finalize().into_bytes())));
     assert_eq!(rig.target.text(odd), "1|<script>alert(1)</script>|***");
@@ -67,7 +70,8 @@ fn the_form_creates_a_pipeline_by_keyboard_and_loses_no_mask() {
 
 #[test]
 fn a_failure_shows_its_remedy_and_each_button_does_what_it_says() {
-    let setup = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2); CREATE TABLE u (id int PRIMARY KEY)";
+    let setup =
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2); CREATE TABLE u (id int PRIMARY KEY)";
     let rig = Rig::new(Kind::Postgres, setup);
     let (source, target) = (rig.source.url(), rig.target.url());
     let console = Console::serve(&format!(

@@ -57,7 +57,7 @@ async function reload() {
 
 /** @param {string[]} tables */
 function scopeOf(tables) {
-  // A pattern has no escapes, but ? matches the characters that would mean more than themselves.
+  // A pattern can't spell * or start with !, but ? matches those.
   return tables.length > 0 ? { tables: tables.map((name) => name.replace(/^!|\*/g, "?")) } : {};
 }
 

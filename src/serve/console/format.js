@@ -49,7 +49,8 @@ export function duration(seconds) {
 export function relative(time) {
   const seconds = Math.round((Date.now() - Date.parse(time)) / 1000);
   if (Math.abs(seconds) < 5) return "now";
-  return seconds > 0 ? `${duration(seconds)} ago` : `in ${duration(-seconds)}`;
+  const span = duration(Math.abs(seconds)).replace(/\.\d(?= min)/, "");
+  return seconds > 0 ? `${span} ago` : `in ${span}`;
 }
 
 /** @param {Date | number} time */

@@ -1,18 +1,18 @@
 // What has happened to a pipeline since the server started, newest first.
 
-/** @import {Tone} from "./health.js" */
+/** @import {Look} from "./parts.js" */
 /** @import {Notice, NoticeKind} from "./types.js" */
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { Listing } from "./listing.js";
 import { card, explained, icon, when } from "./parts.js";
 
-/** @type {Record<NoticeKind, [Tone, string]>} */
+/** @type {Record<NoticeKind, [Look, string]>} */
 const KINDS = {
   error: ["bad", "Error"],
   warning: ["warn", "Warning"],
   dead_letter: ["warn", "Dead letter"],
-  schema_change: ["idle", "Schema change"],
+  schema_change: ["news", "Schema change"],
 };
 
 /** @param {Notice} notice */

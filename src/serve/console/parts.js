@@ -1,7 +1,6 @@
 // The pieces that pages share. A tone always shows as a shape and in words too, never by colour alone.
 
 /** @import {Child, Props} from "./dom.js" */
-/** @import {Tone} from "./health.js" */
 /** @import {Problem} from "./types.js" */
 import { h } from "./dom.js";
 import { UNKNOWN, moment, relative } from "./format.js";
@@ -12,16 +11,20 @@ const SHAPES = {
   warn: "M8 1.8l6.7 12H1.3zM8 6.5v3M8 11.6v.1",
   bad: "M5.3 1.5h5.4l3.8 3.8v5.4l-3.8 3.8H5.3l-3.8-3.8V5.3zM5.9 5.9l4.2 4.2M10.1 5.9l-4.2 4.2",
   idle: `${RING}M5.5 8h5`,
+  busy: `${RING}M8 4.6V8l2.3 1.5`,
+  news: `${RING}M8 7.5V11M8 5v.1`,
 };
+
+/** @typedef {keyof typeof SHAPES} Look */
 
 export const TONE_NAMES = { bad: "Failed", warn: "Warning", good: "Healthy", idle: "Idle" };
 
-/** @param {Tone} tone */
+/** @param {Look} tone */
 export function icon(tone) {
   return h(`svg.icon.${tone}`, { viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: SHAPES[tone] }));
 }
 
-/** @param {Tone} tone @param {string} label */
+/** @param {Look} tone @param {string} label */
 export function badge(tone, label) {
   return h(`span.badge.${tone}`, {}, icon(tone), label);
 }
@@ -97,12 +100,12 @@ export function explained({ reason, remedy }) {
   );
 }
 
-/** @param {Tone} tone @param {Problem} problem @param {Child} [tools] */
+/** @param {Look} tone @param {Problem} problem @param {Child} [tools] */
 export function callout(tone, problem, tools) {
   return h(`div.callout.${tone}`, {}, icon(tone), explained(problem), tools);
 }
 
-/** @param {string} label @param {number} value @param {number} max @param {Tone | "busy"} tone */
+/** @param {string} label @param {number} value @param {number} max @param {Look} tone */
 export function bar(label, value, max, tone) {
   return h(`progress.${tone}`, { "aria-label": label, value: Math.min(value, max), max });
 }

@@ -1,6 +1,6 @@
 // A pipeline's tables, those in trouble first, with each copy's progress. Actions here take the ticked ones.
 
-/** @import {Tone} from "./health.js" */
+/** @import {Look} from "./parts.js" */
 /** @import {Detail, Phase, Table} from "./types.js" */
 import { actionButton, repair, replay, resync, verify } from "./actions.js";
 import { h } from "./dom.js";
@@ -9,11 +9,11 @@ import { Listing, tickAll } from "./listing.js";
 import { canManage } from "./live.js";
 import { badge, bar, card, checkbox, numberHead, table } from "./parts.js";
 
-/** @type {Record<Phase, {tone: Tone, label: string, rank: number}>} */
+/** @type {Record<Phase, {tone: Look, label: string, rank: number}>} */
 const PHASES = {
   stale: { tone: "bad", label: "Parked", rank: 0 },
   pending: { tone: "warn", label: "Pending", rank: 1 },
-  snapshot: { tone: "idle", label: "Snapshot", rank: 3 },
+  snapshot: { tone: "busy", label: "Snapshot", rank: 3 },
   stream: { tone: "good", label: "Stream", rank: 5 },
   done: { tone: "good", label: "Done", rank: 5 },
 };

@@ -1,6 +1,6 @@
 // The last comparison of source and target.
 
-/** @import {Tone} from "./health.js" */
+/** @import {Look} from "./parts.js" */
 /** @import {Compared, Pipeline, Verification} from "./types.js" */
 import { actionButton, repair, verify } from "./actions.js";
 import { h } from "./dom.js";
@@ -8,9 +8,9 @@ import { count, plural } from "./format.js";
 import { Listing } from "./listing.js";
 import { badge, callout, card, numberHead, table, when } from "./parts.js";
 
-/** @type {Record<Verification["verdict"], [Tone, string]>} */
+/** @type {Record<Verification["verdict"], [Look, string]>} */
 const VERDICTS = {
-  running: ["idle", "Comparing"],
+  running: ["busy", "Comparing"],
   equal: ["good", "Equal"],
   different: ["warn", "Different"],
   failed: ["bad", "Failed"],

@@ -21,9 +21,14 @@ import { wholeRequest } from "./settings.js";
 const TITLE = "3. Review and start";
 const listing = new Listing("planned tables", 10);
 /** @type {Inquiry<Review>} */
-const review = new Inquiry(() => draft);
+const review = new Inquiry(choices);
 /** @type {Inquiry<void>} */
-const creation = new Inquiry(() => draft);
+const creation = new Inquiry(choices);
+
+/** Thousands of tables' columns are too much to compare at each redraw. */
+function choices() {
+  return { ...draft, tables: draft.tables.map(({ name }) => name) };
+}
 
 async function check() {
   creation.forget();
