@@ -43,8 +43,8 @@ def trade(shop: Database, file: Path) -> None:
         if step == STEPS - 3:
             subprocess.run([LOGWAKE, "resync", "--config", file, "analytics", "--tables", "public.orders"], check=True)
         rate = round(200 + 100 * math.sin(step / 2))
-        load = [PROGRAMS / "pgbench", "-n", f"-R{rate}", f"-T{STEP_SECONDS}", f"-f{SHOP / 'load.sql'}", shop.url]
-        subprocess.run(load, check=True, stdout=subprocess.DEVNULL)
+        load = ["-n", f"-R{rate}", f"-T{STEP_SECONDS}", f"-f{SHOP / 'load.sql'}", shop.url]
+        subprocess.run([PROGRAMS / "pgbench", *load], check=True, stdout=subprocess.DEVNULL)
 
 
 def main() -> None:
