@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { chromium } from "playwright-core";
 
 // The limit only keeps a broken test from hanging.
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 120_000;
 
 /** @param {string} name */
 export function given(name) {

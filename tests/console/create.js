@@ -43,7 +43,7 @@ await visit(async (page, address) => {
   await see(page, "The server refused that token");
   await enter(field(page, "Token"), given("TOKEN"));
   await keyboard.press("Enter");
-  await see(page, "Both ends are ready. The source has 3 tables.");
+  await see(page, "Both ends are ready. 3 tables can be taken.");
 
   await enter(field(page, "Take public.audit"), "Space");
   await enter(button(page, `Columns of ${ODD_TABLE}`), "Enter");
@@ -70,7 +70,7 @@ await visit(async (page, address) => {
   // The masks outlast their table's tick, and a check that doesn't find the table.
   await enter(field(page, "Take public.customers"), "Space");
   await keyboard.press("Space");
-  await enter(field(page, "Tables to look at"), "!public.customers");
+  await enter(field(page, "Tables to look at"), "'!public.customers'");
   await keyboard.press("Enter");
   await see(page, "email of public.customers was to be masked with hash");
   await enter(button(page, "Review"), "Enter");

@@ -19,7 +19,10 @@ await visit(async (page, address) => {
 
   const pipeline = { source: { url: given("SOURCE") }, target: { url: given("TARGET"), dead_letters: "table" } };
   const headers = { Authorization: `Bearer ${given("TOKEN")}` };
-  const created = await page.request.post(`${address}/api/pipelines`, { headers, data: { name: "shop", pipeline } });
+  const created = await page.request.post(`${address}/api/pipelines`, {
+    headers,
+    data: { name: "shop", pipeline, start: true },
+  });
   assert.equal(created.status(), 201, await created.text());
 
   await page.goto(address);
@@ -42,6 +45,7 @@ await visit(async (page, address) => {
 
   await page.goto(`${address}/#/pipelines/shop`);
   await page.reload();
+  await see(page.getByRole("row", { name: "public.t" }), "Complete");
   await button(actions, "Pause").click();
   await state("Paused");
   await button(actions, "Resume").click();
@@ -71,7 +75,7 @@ await visit(async (page, address) => {
   await button(dialog, "Resync").click();
   await see(page, "1 table will be copied again");
 
-  await button(actions, "Stop").click();
+  await button(actions, "Delete").click();
   await page.keyboard.press("Enter");
   await poll(page);
   await state("Streaming");

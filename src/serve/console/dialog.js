@@ -6,7 +6,7 @@ import { draw, h } from "./dom.js";
 let opened = 0;
 
 /**
- * Gives the body's fields, or null if the user declines. Focus begins at the first field, or else at Cancel.
+ * Gives the body's fields, or null if the user declines. Where there is danger, Enter alone declines.
  * @param {string} title @param {string} verb @param {"primary" | "danger"} look @param {Child[]} body
  * @returns {Promise<FormData | null>}
  */
@@ -31,7 +31,7 @@ export function ask(title, verb, look, body) {
       h(
         "div.row.end",
         {},
-        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+        h("button", { type: "button", autofocus: look === "danger", onclick: () => dialog.close() }, "Cancel"),
         h(`button.${look}`, { type: "submit" }, verb),
       ),
     ),

@@ -116,7 +116,7 @@ function facts(pipeline) {
   /** @type {[string, Child][]} */
   const all = [
     ["Last commit", when(pipeline.last_commit)],
-    ["Runs", pipeline.schedule === null ? "Continuously" : h("code", {}, pipeline.schedule)],
+    ["Runs", pipeline.schedule === null ? "Continuously" : ["On the schedule ", h("code", {}, pipeline.schedule)]],
     ["Next run", pipeline.next_run && when(pipeline.next_run)],
     ["Retries", count(pipeline.retries)],
     ["Position", pipeline.position && h("code", {}, pipeline.position)],

@@ -31,7 +31,7 @@ export function columnEditor({ name, target, columns }) {
   const ask = () => preview.ask(() => send("POST", "preview", { ...shapedRequest(), table: name }));
   const news = preview.isWaiting
     ? "Reading…"
-    : answer && `The first ${plural(answer.rows.length, "row")}, after the rules`;
+    : answer && `${plural(answer.rows.length, "row")} from the source, after the rules`;
   return h(
     "div.columns",
     { key: name },

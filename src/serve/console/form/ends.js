@@ -89,10 +89,11 @@ export function endsStep(server) {
 
 /** @param {Check} check */
 function verdict({ problems, tables }) {
-  const found = tables.length > 0 ? ` The source has ${plural(tables.length, "table")}.` : "";
+  const found = tables.length > 0 ? ` ${plural(tables.length, "table")} can be taken.` : "";
   if (problems.length === 0) return callout("good", { reason: `Both ends are ready.${found}`, remedy: null });
   return (
-    found !== "" && h("p", {}, `Both ends answer.${found} Mend these problems, or leave out the tables that have them.`)
+    found !== "" &&
+    h("p", {}, `Both ends answer.${found} Mend these problems, or leave their tables out under Tables to look at.`)
   );
 }
 

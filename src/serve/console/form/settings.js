@@ -63,10 +63,11 @@ function endOf({ connection, url }) {
   return connection ? { connection } : { url: url.trim() };
 }
 
+/** A remedy gives a pattern in quotes, which get pasted with it. */
 function patterns() {
   return draft.patterns
     .split(",")
-    .map((pattern) => pattern.trim())
+    .map((pattern) => pattern.trim().replace(/^(['"])(.*)\1$/, "$2"))
     .filter(Boolean);
 }
 
