@@ -15,6 +15,15 @@ use super::spool::Spool;
 use crate::error::{Error, Result};
 use crate::format::Message;
 
+pub const LONGEST_TOPIC: usize = 249;
+/// What a broker counts beside a record's key, value and headers.
+pub const RECORD_OVERHEAD: usize = 128;
+
+/// Whether a topic's name may hold it.
+pub fn is_legal(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "._-".contains(character)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Partition {
     pub topic: String,
@@ -86,6 +95,10 @@ pub trait Dial<Q: ?Sized>: Send + Sync {
     fn address(&self) -> String;
     /// Whether records may always come, unlike in a file.
     fn is_endless(&self) -> bool;
+    /// Whether a second reader can look at its end, and take nothing from the first.
+    fn is_log(&self) -> bool {
+        self.is_endless()
+    }
     async fn dial(&self) -> Result<Arc<Q>>;
 }
 
