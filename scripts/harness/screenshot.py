@@ -19,9 +19,9 @@ def configuration(shop: Database) -> str:
         token = "{os.urandom(16).hex()}"
 
         [pipelines.analytics]
-        source = {{ url = "{shop.url}", snapshot_rows_per_second = 1500 }}
-        target = {{ url = "duckdb:analytics.duckdb" }}
-        max_retained_log = "1GB"
+        source = {{ url = "{shop.url}" }}
+        target = {{ url = "{shop.create("warehouse").url}" }}
+        max_retained_log = "1GiB"
 
         [pipelines.replica]
         source = {{ url = "{shop.url}" }}
@@ -35,13 +35,11 @@ def configuration(shop: Database) -> str:
     """
 
 
-def trade(shop: Database, file: Path) -> None:
-    """Orders ebb and flow. On the way a column is added, and a table is copied again."""
+def trade(shop: Database) -> None:
+    """Orders ebb and flow. On the way a column is added."""
     for step in range(STEPS):
         if step == STEPS // 2:
-            shop.run("ALTER TABLE customers ADD COLUMN tier text", "ANALYZE")
-        if step == STEPS - 3:
-            subprocess.run([LOGWAKE, "resync", "--config", file, "analytics", "--tables", "public.orders"], check=True)
+            shop.run("ALTER TABLE customers ADD COLUMN tier text")
         rate = round(200 + 100 * math.sin(step / 2))
         load = ["-n", f"-R{rate}", f"-T{STEP_SECONDS}", f"-f{SHOP / 'load.sql'}", shop.url]
         subprocess.run([PROGRAMS / "pgbench", *load], check=True, stdout=subprocess.DEVNULL)
@@ -52,11 +50,13 @@ def main() -> None:
     node = Path(os.environ["LOGWAKE_TOOLS"], "console/node_modules/.bin/node")
     with postgres("fsync=off") as server, tempfile.TemporaryDirectory() as folder:
         shop, file, address = server.create("shop"), Path(folder, "logwake.toml"), f"127.0.0.1:{free_port()}"
-        shop.run((SHOP / "schema.sql").read_text(), "ANALYZE")
+        shop.run((SHOP / "schema.sql").read_text())
+        # A large first copy would dwarf the stream in the chart.
+        shop.run("DELETE FROM orders WHERE id > 2000")
         file.write_text(configuration(shop))
         with subprocess.Popen([LOGWAKE, "serve", "--config", file, "--listen", address], cwd=folder) as logwake:
             try:
-                trade(shop, file)
+                trade(shop)
                 given = {"CONSOLE": f"http://{address}", "PICTURE": str(ROOT / "docs/console.png")}
                 subprocess.run([node, ROOT / "tests/console/screenshot.js"], env=os.environ | given, check=True)
             finally:

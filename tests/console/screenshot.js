@@ -3,8 +3,8 @@
 import { given, region, see, visit } from "./browser.js";
 
 await visit(async (page, address) => {
-  await page.setViewportSize({ width: 1280, height: 960 });
+  await page.setViewportSize({ width: 1280, height: 860 });
   await page.goto(`${address}/#/pipelines/analytics`);
-  await see(region(page, "Tables"), "of about");
+  await see(region(page, "Schema changes"), "tier");
   await page.screenshot({ path: given("PICTURE") });
 });

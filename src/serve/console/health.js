@@ -42,7 +42,7 @@ export function isLogNearlyFull({ retained_bytes: retained, retained_limit_bytes
 
 /** @param {Pipeline} pipeline @returns {Problem[]} */
 function concernsOf(pipeline) {
-  const { reason, remedy, lag_seconds: lag, verification } = pipeline;
+  const { reason, remedy, lag_seconds: lag, dead_letters: letters, verification } = pipeline;
   const concerns = [
     reason !== null && { reason, remedy },
     isLogNearlyFull(pipeline) && {
@@ -59,9 +59,14 @@ function concernsOf(pipeline) {
       reason: `${plural(pipeline.stalled_tables, "table")} not being replicated`,
       remedy: "mend the cause, and copy a parked table again",
     },
-    pipeline.dead_letters > 0 && {
-      reason: `${plural(pipeline.dead_letters, "dead letter")} set aside`,
-      remedy: "mend what had them rejected, then replay those that wait at the target",
+    letters !== null &&
+      letters > 0 && {
+        reason: `${plural(letters, "dead letter")} set aside`,
+        remedy: "mend what had them rejected, then replay them",
+      },
+    pipeline.filed_dead_letters > 0 && {
+      reason: `${plural(pipeline.filed_dead_letters, "message")} set aside in a file of dead letters`,
+      remedy: "the file gives the reason for each",
     },
     verification?.verdict === "different" && {
       reason: "The last verification didn't find the copy equal",

@@ -88,16 +88,18 @@ function figures(pipeline) {
       retained !== null &&
         (limit === null ? "No limit is set" : [`of ${bytes(limit)}`, bar("Retained log", retained, limit, tone)]),
     ),
-    figure(
-      "Dead letters",
-      h(
-        "span.row.apart",
-        {},
-        count(pipeline.dead_letters),
-        pipeline.dead_letters > 0 && actionButton("Replay", replay, pipeline),
-      ),
-      `${plural(pipeline.substituted_values, "value")} stored as NULL`,
-    ),
+    deadLetters(pipeline),
+  );
+}
+
+/** @param {Pipeline} pipeline */
+function deadLetters(pipeline) {
+  const { dead_letters: waiting, filed_dead_letters: filed, substituted_values: substituted } = pipeline;
+  return figure(
+    "Dead letters",
+    h("span.row.apart", {}, count(waiting), Boolean(waiting) && actionButton("Replay", replay, pipeline)),
+    filed > 0 && h("p", {}, `${count(filed)} more in a file`),
+    substituted !== null && h("p", {}, `${plural(substituted, "value")} stored as NULL`),
   );
 }
 

@@ -52,8 +52,9 @@
  * @property {number} rows_per_second
  * @property {string | null} last_commit
  * @property {number} retries
- * @property {number} dead_letters
- * @property {number} substituted_values
+ * @property {number | null} dead_letters
+ * @property {number} filed_dead_letters
+ * @property {number | null} substituted_values
  * @property {number} stalled_tables
  * @property {Verification | null} verification
  */
