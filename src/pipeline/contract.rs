@@ -387,3 +387,10 @@ pub trait Sink: Send {
     /// Discards what is staged and lets go of the target.
     async fn close(&mut self);
 }
+
+/// How a session ends whose fence another has raised.
+pub fn replaced() -> Error {
+    Error::passing(
+        "another process took over the pipeline, or a command such as resync changed its state at the target",
+    )
+}

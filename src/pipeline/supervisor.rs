@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::gauge::Gauge;
 use super::session::{Memory, Session};
-use super::{Ending, Pipeline, Progress, Slot, Until, retention};
+use super::{Ending, NoticeKind, Pipeline, Progress, Slot, Until, replaced, retention};
 use crate::error::{Error, Fault};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -82,7 +82,12 @@ async fn supervise(pipeline: &Pipeline, until: Until, progress: &Arc<Progress>, 
         if failing_for > STAND_ASIDE_AFTER {
             pipeline.source.stand_aside();
         }
-        progress.retrying(&error);
+        // It is also how a resync, a replay or a repair has the pipeline start again.
+        if error == replaced() {
+            progress.note(NoticeKind::Warning, error.clone());
+        } else {
+            progress.retrying(&error);
+        }
         warn!("{error}; retrying in {:.1} s", pause.as_secs_f32());
         let jittered = pause.mul_f32(rand::random_range(0.8..1.2));
         if stop.run_until_cancelled(tokio::time::sleep(jittered)).await.is_none() {

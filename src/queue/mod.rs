@@ -40,7 +40,5 @@ mod transport;
 mod tray;
 pub mod unpacker;
 
-#[cfg(feature = "kafka")]
-pub use transport::is_legal;
-pub use transport::{Broker, Dial, NewTopic, Queue, Start};
+pub use transport::{Broker, Dial, NewTopic, Queue, Start, is_legal};
 pub use tray::{Repeats, Shelf};

@@ -4,12 +4,12 @@ use async_trait::async_trait;
 
 use super::registry::Registry;
 use super::shares::{self, SHARES};
-use super::store::{Holder, Ownership, first_number, replaced};
+use super::store::{Holder, Ownership, first_number};
 use super::table::TableState;
 use super::{Driver, Needs};
 use crate::change::{Checkpoint, TableName};
 use crate::error::{Error, Fault, Result};
-use crate::pipeline::{Origin, Parked, PipelineId, Record};
+use crate::pipeline::{Origin, Parked, PipelineId, Record, replaced};
 use crate::sql::{Dialect, list, literal, qualified};
 
 /// Each row has its own. Later formats keep these columns, so pipelines of several versions can share a target.

@@ -63,12 +63,6 @@ impl Holder {
     }
 }
 
-pub fn replaced() -> Error {
-    Error::passing(
-        "another process took over the pipeline, or a command such as resync changed its state at the target",
-    )
-}
-
 pub fn first_number<T: std::str::FromStr>(rows: super::TextRows) -> Option<T> {
     rows.into_iter().flatten().flatten().next()?.parse().ok()
 }

@@ -7,7 +7,7 @@ use super::{Conversion, is_hosts, shown};
 use crate::config::init::draft::{Effect, key, literal, quoted};
 use crate::config::init::secrets;
 use crate::error::{Error, Result};
-use crate::queue::publisher::is_legal;
+use crate::queue::is_legal;
 use crate::sql::list;
 
 const JSON: &str = "org.apache.kafka.connect.json.JsonConverter";

@@ -11,8 +11,8 @@ use super::Warehouse;
 use super::document::{Claim, Document, Stored};
 use crate::change::{TableName, now};
 use crate::error::{Error, Fault, Result};
+use crate::pipeline::replaced;
 use crate::sql::warehouse::{Part, State};
-use crate::target::merger::store::replaced;
 
 const STATE: &str = "_logwake_state_";
 const RENEWALS_PER_LEASE: u32 = 3;

@@ -3,9 +3,10 @@
 use super::link::Link;
 use crate::change::TableName;
 use crate::error::{Error, Fault, Result};
+use crate::pipeline::replaced;
 use crate::sql::Dialect;
 use crate::sql::warehouse::State;
-use crate::target::merger::store::{first_number, replaced};
+use crate::target::merger::store::first_number;
 use crate::target::merger::{Rows, TextRows, all_taken};
 
 pub struct Line {
