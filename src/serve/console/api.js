@@ -46,7 +46,7 @@ export async function request(method, path, body) {
   const token = sessionStorage.getItem(TOKEN);
   const headers = new Headers({ "X-Requested-With": "logwake" });
   if (body) headers.set("Content-Type", "application/json");
-  // A header holds bytes, and the server compares those of UTF-8.
+  // A header holds only bytes, and a mistyped token may have any character.
   if (token) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`);
   const response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), {
     method,

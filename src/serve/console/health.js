@@ -8,8 +8,10 @@ import { bytes, count, duration, plural } from "./format.js";
  * @typedef {{tone: Tone, label: string, concerns: Problem[]}} Health
  */
 
+// As in the alert rules.
 const LONG_LAG_SECONDS = 300;
-const NEARLY_FULL = 0.8;
+const NEARLY_FULL = 0.7;
+const MUCH_LOG_BYTES = 10e9;
 
 /** The worst comes first. @type {Tone[]} */
 export const TONES = ["bad", "warn", "good", "idle"];
@@ -49,6 +51,11 @@ function concernsOf(pipeline) {
       reason: `The slot retains ${bytes(pipeline.retained_bytes)} of log, and its limit is ${bytes(pipeline.retained_limit_bytes)}`,
       remedy: "let the pipeline catch up, or raise the limit; past it, every table must be copied again",
     },
+    pipeline.retained_limit_bytes === null &&
+      (pipeline.retained_bytes ?? 0) > MUCH_LOG_BYTES && {
+        reason: `The slot retains ${bytes(pipeline.retained_bytes)} of log, with no limit`,
+        remedy: "let the pipeline catch up before the source's disk fills, and set max_slot_wal_keep_size",
+      },
     pipeline.activity === "streaming" &&
       lag !== null &&
       lag > LONG_LAG_SECONDS && {
