@@ -22,7 +22,10 @@ def idle(_rounds: int) -> None:
     for kind in os.environ.get("KINDS", "postgres sqlite duckdb").split():
         # Each copy begins with a slot and a WAL sender to spare.
         room = [f"{setting}={PIPELINES * 3}" for setting in ("max_wal_senders", "max_replication_slots")]
-        with postgres(*room, f"max_connections={PIPELINES * 16}", "fsync=off") as server, TemporaryDirectory() as folder:
+        with (
+            postgres(*room, f"max_connections={PIPELINES * 16}", "fsync=off") as server,
+            TemporaryDirectory() as folder,
+        ):
             source, config = server.create("shop"), Path(folder, "logwake.toml")
             source.run(ORDERS.read_text(), "CALL fill(1000)")
             with config.open("w") as file:

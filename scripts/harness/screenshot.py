@@ -4,12 +4,14 @@ import math
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from servers import LOGWAKE, PROGRAMS, ROOT, Database, free_port, postgres
 
 SHOP = ROOT / "examples" / "shop"
-STEPS = 22
+COPY_SECONDS = 15
+STEPS = 20
 STEP_SECONDS = 10
 
 
@@ -19,7 +21,7 @@ def configuration(shop: Database) -> str:
         token = "{os.urandom(16).hex()}"
 
         [pipelines.analytics]
-        source = {{ url = "{shop.url}" }}
+        source = {{ url = "{shop.url}", snapshot_rows_per_second = 1000 }}
         target = {{ url = "{shop.create("warehouse").url}" }}
         max_retained_log = "1GiB"
 
@@ -35,14 +37,11 @@ def configuration(shop: Database) -> str:
     """
 
 
-def trade(shop: Database) -> None:
-    """Orders ebb and flow. On the way a column is added."""
-    for step in range(STEPS):
-        if step == STEPS // 2:
-            shop.run("ALTER TABLE customers ADD COLUMN tier text")
-        rate = round(200 + 100 * math.sin(step / 2))
-        load = ["-n", f"-R{rate}", f"-T{STEP_SECONDS}", f"-f{SHOP / 'load.sql'}", shop.url]
-        subprocess.run([PROGRAMS / "pgbench", *load], check=True, stdout=subprocess.DEVNULL)
+def trade(shop: Database, step: int) -> subprocess.Popen[bytes]:
+    """Orders ebb and flow."""
+    rate = round(200 + 100 * math.sin(step / 2))
+    load = ["-n", f"-R{rate}", f"-T{STEP_SECONDS}", f"-f{SHOP / 'load.sql'}", shop.url]
+    return subprocess.Popen([PROGRAMS / "pgbench", *load], stdout=subprocess.DEVNULL)
 
 
 def main() -> None:
@@ -51,14 +50,19 @@ def main() -> None:
     with postgres("fsync=off") as server, tempfile.TemporaryDirectory() as folder:
         shop, file, address = server.create("shop"), Path(folder, "logwake.toml"), f"127.0.0.1:{free_port()}"
         shop.run((SHOP / "schema.sql").read_text())
-        # A large first copy would dwarf the stream in the chart.
+        # A large or fast first copy would dwarf the stream in the chart.
         shop.run("DELETE FROM orders WHERE id > 2000")
         file.write_text(configuration(shop))
         with subprocess.Popen([LOGWAKE, "serve", "--config", file, "--listen", address], cwd=folder) as logwake:
             try:
-                trade(shop)
+                time.sleep(COPY_SECONDS)
+                for step in range(STEPS):
+                    if step == STEPS // 2:
+                        shop.run("ALTER TABLE customers ADD COLUMN tier text")
+                    trade(shop, step).wait()
                 given = {"CONSOLE": f"http://{address}", "PICTURE": str(ROOT / "docs/console.png")}
-                subprocess.run([node, ROOT / "tests/console/screenshot.js"], env=os.environ | given, check=True)
+                with trade(shop, STEPS):
+                    subprocess.run([node, ROOT / "tests/console/screenshot.js"], env=os.environ | given, check=True)
             finally:
                 logwake.terminate()
 

@@ -18,7 +18,7 @@ await visit(async (page, address) => {
   const detail = {
     ...(await real("pipelines/shop")),
     ...{ state: "RUNNING", activity: "streaming", reason: null, retained_bytes: 1024, retained_limit_bytes: 10_240 },
-    ...{ dead_letters: 0, substituted_values: 0 },
+    ...{ dead_letters: null, substituted_values: null },
     tables: Array.from({ length: 5000 }, (_, index) => table(index)),
     history: [10, 30, 20].map((rows, at) => ({
       time: `2030-01-01T00:00:${at}0Z`,
