@@ -159,7 +159,7 @@ pub fn explain(message: &str) -> Error {
     let remedy = if message.ends_with("expected a string") && message.contains("map") {
         "put a key that has dots in double quotes"
     } else {
-        "correct it; docs/configuration.md has an example, and every key with its meaning"
+        "correct it; docs/configuration.md has an example, and docs/reference.md every key"
     };
     Error::usage(users_text.replace_all(message.trim(), "text"), remedy)
 }

@@ -138,7 +138,7 @@ impl Post {
         let (activity, fault) = (self.activity(), self.progress.fault());
         let standing = self.standing.borrow();
         let (state, slot) = (standing.state(), standing.slot.as_ref());
-        let problem = standing.failure.clone().or(fault);
+        let problem = standing.failure.as_ref().or(fault.as_ref()).map(view::Problem::from);
         let [source, target] = self.ends();
         let own_limit = self.pipeline.as_ref().and_then(|pipeline| pipeline.max_retained_log);
         let pending = summary.iter().flat_map(|summary| &summary.tables).filter(|table| table.1 == Phase::Pending);
@@ -146,8 +146,8 @@ impl Post {
         view::Pipeline {
             name: self.name.clone(),
             state,
-            reason: problem.as_ref().map(|error| error.cause.clone()),
-            remedy: problem.and_then(|error| error.remedy),
+            reason: problem.as_ref().map(|problem| problem.reason.clone()),
+            remedy: problem.and_then(|problem| problem.remedy),
             job: standing.wish.job.clone(),
             activity: activity.filter(|_| state == State::Running),
             origin: self.origin,

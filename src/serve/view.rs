@@ -34,7 +34,11 @@ pub struct Problem {
 
 impl From<&Error> for Problem {
     fn from(error: &Error) -> Self {
-        Self { reason: error.cause.clone(), remedy: error.remedy.clone() }
+        let for_server = |remedy: &String| match remedy.contains("--set ") {
+            true => format!("{remedy} (in place of --set, give that key in the pipeline's settings)"),
+            false => remedy.clone(),
+        };
+        Self { reason: error.cause.clone(), remedy: error.remedy.as_ref().map(for_server) }
     }
 }
 

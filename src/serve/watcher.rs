@@ -10,7 +10,7 @@ use super::Post;
 use super::view::{Activity, Sample, Time};
 use crate::error::{Error, Fault, Result};
 use crate::pipeline::gauge::Gauge;
-use crate::pipeline::{Lag, Phase, Pipeline, Slot, manage, retention};
+use crate::pipeline::{Lag, Phase, Pipeline, Slot, Summary, manage, retention};
 
 const EVERY: Duration = Duration::from_secs(10);
 const MOST_SAMPLES: usize = 360;
@@ -34,7 +34,7 @@ async fn sample(post: &Post) -> Infallible {
         ticks.tick().await;
         let tally = post.progress.tally();
         let now = (tally.ever_copied + tally.changes, Instant::now());
-        let rows_per_second = (now.0 - before.0) as f64 / (now.1 - before.1).as_secs_f64();
+        let rows_per_second = (now.0 - before.0) as f64 / EVERY.max(now.1 - before.1).as_secs_f64();
         before = now;
         post.change(|standing| {
             standing.history.drain(..standing.history.len().saturating_sub(MOST_SAMPLES - 1));
@@ -122,7 +122,10 @@ async fn read(post: &Post, gauge: &mut Gauge<'_>, activity: Option<Activity>) ->
     let is_elsewhere = activity == Some(Activity::StandingBy)
         || is_idle(activity)
             && (slot.as_ref().is_some_and(|slot| slot.active) || post.standing.borrow().is_out_of_date);
-    let has_lag = !is_elsewhere && post.summary().is_some_and(|summary| summary.phase == Phase::Stream);
+    let streams = |summary: Summary| {
+        summary.tables.iter().map(|table| table.1).chain([summary.phase]).any(|it| it == Phase::Stream)
+    };
+    let has_lag = !is_elsewhere && post.summary().is_some_and(streams);
     // The retained log is worth having even if the lag can't be told.
     let lag = if has_lag { gauge.lag(&checkpoint).await.unwrap_or_default() } else { Lag::default() };
     Ok(Some((lag, slot)))

@@ -62,6 +62,7 @@ fn the_shop_reaches_both_targets_through_its_load() {
     ask("run", &["--once"]).expect(0, &[]);
 
     ask("verify", &["analytics"]).expect(0, &["customers: 10,000 rows, equal"]).lacks("page_views");
+    ask("verify", &["warehouse"]).expect(0, &["the target equals the source"]);
     assert_eq!(warehouse.value("SELECT count(*) FROM shop.views"), "20");
     let spent = |table: &str| format!("SELECT sum(spent) FROM {table}");
     assert_eq!(warehouse.value(&spent("shop.customers")), shop.value(&spent("customers")));

@@ -4,7 +4,6 @@ mod bank;
 mod cases;
 mod commands;
 mod connections;
-mod console;
 mod cutover;
 mod dead_letters;
 mod destinations;

@@ -108,7 +108,10 @@ pub async fn check(server: &Server, state: &mut State, catalog: &Catalog, findin
         Err(error) if error.cause.contains("42501") => {
             findings.problem(
                 format!("the role may not read the log: {}", error.cause),
-                format!("ALTER ROLE {} REPLICATION;", settings.role),
+                format!(
+                    "ALTER ROLE {0} REPLICATION; or on RDS and Aurora: GRANT rds_replication TO {0};",
+                    settings.role
+                ),
             );
         }
         Err(error) => findings.problems.push(error),

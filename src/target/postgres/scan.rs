@@ -41,10 +41,12 @@ pub async fn scan(client: &Client, scan: Scan<'_>, rows: mpsc::Sender<Columns>) 
     };
     let decoders: Vec<_> = scan.columns.iter().map(|column| decoder(column)).collect();
     let arrays = scan.staged.map(encode::arrays).transpose()?.unwrap_or_default();
-    let parameters: Vec<_> =
-        arrays.iter().map(|array| (array as &(dyn ToSql + Sync), array.array_type.clone())).collect();
+    let (parameters, types): (Vec<_>, Vec<_>) =
+        arrays.iter().map(|array| (array as &(dyn ToSql + Sync), array.array_type.clone())).unzip();
     let sql = if arrays.is_empty() { sql } else { staging(arrays.len(), &sql) };
-    let mut found = pin!(client.query_typed_raw(&sql, parameters).await.map_err(classify)?);
+    // The client asks about a type such as an enum on this connection, and would wait for ever behind unread rows.
+    let statement = client.prepare_typed(&sql, &types).await.map_err(classify)?;
+    let mut found = pin!(client.query_raw(&statement, parameters).await.map_err(classify)?);
     let mut gatherer = Gatherer::new(scan, rows);
     while let Some(row) = found.next().await {
         let row = row.map_err(classify)?;

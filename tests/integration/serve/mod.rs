@@ -1,6 +1,7 @@
 //! `logwake serve`, through its API.
 
 mod access;
+mod console;
 mod instances;
 mod jobs;
 mod observing;
