@@ -130,10 +130,11 @@ fn a_caller_reaches_only_what_the_configuration_allows() {
     check("mask_key", json!("${file:data/key}")).expect(200, r#""problems":[]"#);
     check("mask_key", json!("${file:data/key}".repeat(70))).expect(400, "64 KiB");
     for endless in [r#""a".pad(2, "") == ()"#, r#"[9999].map("sleep") == []"#] {
-        assert_ne!(
-            check("transforms", json!({"public.t": {"filter": endless}})).expect(200, "")["problems"],
-            json!([])
-        );
+        let mut pipeline = ends(&source, here);
+        pipeline["transforms"] = json!({"public.t": {"filter": endless}});
+        serving
+            .call("POST /api/preview", json!({"name": "p", "pipeline": pipeline, "table": "public.t"}))
+            .expect(409, "");
     }
     let own_table = json!({"url": here, "rename_tables": {"public.t": "_LOGWAKE_PIPELINES"}});
     check("target", own_table).expect(200, "one of logwake's own");
