@@ -5,13 +5,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 
 # The server, and those of its libraries that a plain system lacks.
 MARIADB_PACKAGES = "^(mariadb-server-core|liburing2|libnuma1|libaio1(t64)?)$"
 FONTS = """<fontconfig>
   <dir prefix="relative">usr/share/fonts</dir>
-  <cachedir prefix="relative">font-cache</cachedir>
+  <cachedir>{cache}</cachedir>
   <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
 </fontconfig>
 """
@@ -66,4 +67,4 @@ def with_dependencies(prefix: Path, *packages: str) -> None:
 def chromium(prefix: Path) -> None:
     """With fonts of its own, so that a page looks the same on every system."""
     with_dependencies(prefix, "chromium-headless-shell", "fonts-inter", "fonts-dejavu-core")
-    (prefix / "fonts.conf").write_text(FONTS)
+    (prefix / "fonts.conf").write_text(FONTS.format(cache=escape(str(prefix.absolute() / "font-cache"))))

@@ -13,13 +13,14 @@ from contest import cpu_seconds
 from servers import LOGWAKE, free_port, postgres
 
 PIPELINES = 50
+TARGETS = ["postgres", "sqlite", "duckdb"]
 SCRAPE_SECONDS, SCRAPES = 15, 4
 START_SECONDS, SETTLE_SECONDS = 300, 20
 
 
 def idle(_rounds: int) -> None:
     print(f"| {PIPELINES} idle pipelines, Postgres to | % of a core | MB | peak MB |\n|---|--:|--:|--:|")
-    for kind in os.environ.get("KINDS", "postgres sqlite duckdb").split():
+    for kind in TARGETS:
         # Each copy begins with a slot and a WAL sender to spare.
         room = [f"{setting}={PIPELINES * 3}" for setting in ("max_wal_senders", "max_replication_slots")]
         with (

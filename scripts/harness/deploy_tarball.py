@@ -47,8 +47,11 @@ def lay_out(prefix: Path) -> None:
         place(path).write_bytes(printed(*arguments))
     place(DOCUMENTS / "LICENSE.duckdb").write_bytes(duckdb_licence())
     shutil.copyfile(ROOT / "README.md", place(DOCUMENTS / "README.md"))
-    for folder in ["docs", "schemas"]:
-        shutil.copytree(ROOT / folder, place(DOCUMENTS / folder))
+    shutil.copyfile(ROOT / "ARCHITECTURE.md", place(DOCUMENTS / "ARCHITECTURE.md"))
+    for folder in ["docs", "schemas", "examples", "docker"]:
+        # Trying an example or the Compose file leaves secrets and data there.
+        left = shutil.ignore_patterns(".*", "*.duckdb*", "*.state", "*.db*", "*.sqlite*")
+        shutil.copytree(ROOT / folder, place(DOCUMENTS / folder), ignore=left)
 
 
 def for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{Instrument, error_span, info};
+use tracing::{Instrument, error_span, info, warn};
 
 use super::keeper::Order;
 use super::supervisor::{Supervisor, Telling};
@@ -93,8 +93,16 @@ pub async fn delete(supervisor: &Supervisor, post: &Post, leaving: Leaving) -> R
     let post = carry_out(supervisor, post, Wanted::Stopped).await?;
     if leaving == Leaving::Nothing {
         // One that was never started may still have taken over a state, but needs no ends that answer.
-        let excused =
-            |error| if post.job().is_none() && post.summary().is_none() { Ok(Vec::new()) } else { Err(error) };
+        let excused = |error: Error| {
+            if post.job().is_some() || post.summary().is_some() {
+                return Err(error);
+            }
+            warn!(
+                "pipeline {} was never started, so it is deleted unchecked; any slot that it took over stays: {}",
+                post.name, error.cause
+            );
+            Ok(Vec::new())
+        };
         removed = remove(&post).await.or_else(excused).map_err(|error| {
             let remedy = error.remedy.as_deref().unwrap_or("try again");
             let remedy = format!("{remedy}; or delete it with keep_state=true, which leaves any slot at the source");

@@ -134,9 +134,10 @@ impl Post {
     }
 
     pub(super) fn view(&self) -> view::Pipeline {
-        let (tally, tables, summary) = (self.progress.tally(), self.progress.tables(), self.summary());
+        // What a state or a count implies is read after it.
         let (activity, fault) = (self.activity(), self.progress.fault());
         let standing = self.standing.borrow();
+        let (tally, tables, summary) = (self.progress.tally(), self.progress.tables(), self.summary());
         let (state, slot) = (standing.state(), standing.slot.as_ref());
         let problem = standing.failure.as_ref().or(fault.as_ref()).map(view::Problem::from);
         let [source, target] = self.ends();
@@ -176,6 +177,7 @@ impl Post {
     }
 
     pub(super) fn detail(&self) -> view::Detail {
+        let pipeline = self.view();
         let (figures, listed) = (self.progress.tables(), self.summary().map(|summary| summary.tables));
         let tables = manage::with_parked(listed.unwrap_or_default(), &figures.parked).map(|(name, phase, reason)| {
             let (copy, shortfall) = (figures.copies.get(&name), figures.shortfalls.get(&name));
@@ -196,6 +198,6 @@ impl Post {
             count: notice.count,
         });
         let history = self.standing.borrow().history.clone();
-        view::Detail { pipeline: self.view(), tables: tables.collect(), history, notices: notices.collect() }
+        view::Detail { pipeline, tables: tables.collect(), history, notices: notices.collect() }
     }
 }

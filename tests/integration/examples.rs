@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 
 use crate::destinations::Destination;
 use crate::queues::Desk;
-use crate::rig::{Database, Running, Server, free_port, http, tools, wait_until};
-
-fn in_project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
+use crate::rig::{Database, Running, Server, free_port, http, in_project, tools, wait_until};
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -20,7 +16,9 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
 
 /// The configuration is copied to the desk, since its relative paths start from its own folder.
 fn logwake(desk: &Desk, command: &str, example: &str, shop: &Database) -> Command {
-    std::fs::copy(in_project(example), desk.path("example.toml")).unwrap();
+    if !desk.path("example.toml").exists() {
+        std::fs::copy(in_project(example), desk.path("example.toml")).unwrap();
+    }
     let mut logwake = desk.command();
     logwake.env("SHOP_URL", shop.url()).args([command, "--config", "example.toml"]);
     logwake

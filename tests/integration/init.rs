@@ -278,6 +278,13 @@ fn every_setting_that_is_left_is_listed_by_what_follows_from_it() {
 }
 
 #[test]
+fn a_named_publication_that_may_have_been_narrowed_is_to_settle() {
+    let connector = postgres(json!({"plugin.name": "pgoutput", "publication.name": "narrow"}));
+    let (_, finished) = convert(&connector, &[DATABASE]);
+    assert!(section(&finished.expect(1, &[]).stderr, "To settle").contains("publication.name"));
+}
+
+#[test]
 fn a_connectors_slot_and_topics_are_taken_over_only_on_request() {
     let config = postgres(json!({"plugin.name": "pgoutput", "slot.name": "live"}));
     let (folder, _) = convert(&config, &[KAFKA]);

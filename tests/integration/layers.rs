@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use walkdir::WalkDir;
+
+use crate::rig::in_project;
 
 /// What the connectors of each folder share. Any other module there is a connector.
 const SHARED: [(&str, &str); 3] = [
@@ -23,13 +25,9 @@ const RENAMED: [(&str, &str); 1] = [("md-5", "md5")];
 
 type Module = Vec<String>;
 
-fn at_root(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
 /// Each file's module, and its code with no line of comment.
 fn files(folder: &str) -> Vec<(Module, String)> {
-    let folder = at_root(folder);
+    let folder = in_project(folder);
     let read = |path: PathBuf| {
         let stem = path.strip_prefix(&folder).unwrap().with_extension("");
         let module = stem.iter().map(|part| part.to_str().unwrap().to_owned()).filter(|part| part != "mod").collect();
@@ -106,7 +104,7 @@ fn shown((module, path): (Module, Module)) -> String {
 
 #[test]
 fn imports_point_down_the_architectures_table() {
-    let architecture = fs::read_to_string(at_root("ARCHITECTURE.md")).unwrap();
+    let architecture = fs::read_to_string(in_project("ARCHITECTURE.md")).unwrap();
     let rows = architecture.lines().skip_while(|line| !line.starts_with("| folder of `src/`")).skip(2);
     let order = Vec::from_iter(rows.map_while(|row| row.strip_prefix("| `")?.split(['`', '/', '.']).next()));
     let rank = |name: &str| {
@@ -120,7 +118,7 @@ fn imports_point_down_the_architectures_table() {
 
 #[test]
 fn no_connector_is_imported_by_another_or_by_what_they_share() {
-    let sources = at_root("src");
+    let sources = in_project("src");
     let connector = |path: &Module| {
         let (name, (folder, shared)) = (path.get(1)?, SHARED.iter().find(|(folder, _)| *folder == path[0])?);
         let whole = format!("{folder}/{name}");
@@ -137,7 +135,7 @@ fn no_connector_is_imported_by_another_or_by_what_they_share() {
 
 #[test]
 fn every_dependency_is_named_in_the_code() {
-    let manifest: toml::Table = fs::read_to_string(at_root("Cargo.toml")).unwrap().parse().unwrap();
+    let manifest: toml::Table = fs::read_to_string(in_project("Cargo.toml")).unwrap().parse().unwrap();
     for (section, folders) in [("dependencies", &["src"][..]), ("dev-dependencies", &["benches", "tests", "src"])] {
         let code: String = folders.iter().flat_map(|folder| files(folder)).map(|(_, code)| code + "\n").collect();
         let starts = code.split(|character| !is_in_name(character) && character != ':');

@@ -62,6 +62,8 @@ fn duckdb_is_released_when_idle_and_waited_for_while_a_reader_has_it() {
         reader = rig.target.try_open_duckdb();
         reader.is_some()
     });
+    // Long enough for it to have let go of DuckDB itself too.
+    std::thread::sleep(std::time::Duration::from_secs(12));
     rig.source.run("INSERT INTO t VALUES (3)");
     running.wait_for("another process holds");
     drop(reader);

@@ -83,7 +83,8 @@ impl Draft {
 
     /// Gives the text that stands for its value.
     pub(super) fn variable(&mut self, name: &str, meaning: &str) -> String {
-        self.variables.entry(name.to_owned()).or_insert_with(|| meaning.to_owned());
+        let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_").to_ascii_uppercase();
+        self.variables.entry(name.clone()).or_insert_with(|| meaning.to_owned());
         format!("${{{name}}}")
     }
 

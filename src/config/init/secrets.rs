@@ -11,10 +11,7 @@ pub fn hidden(url: &str, end: &str, draft: &mut Draft) -> String {
     if names_file(url).is_some() || (is_opaque || !url.contains("://")) && is_clean(url) {
         return literal(url);
     }
-    let mut variable = |part: &str, meaning: &str| {
-        let name = format!("{end}_{part}").replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-        draft.variable(&name.to_ascii_uppercase(), meaning)
-    };
+    let mut variable = |part: &str, meaning: &str| draft.variable(&format!("{end}_{part}"), meaning);
     match url.split_once("://").filter(|_| !is_opaque).and_then(|(scheme, rest)| Parts::new(scheme, rest)) {
         Some(parts) => parts.joined(|part| variable(part, &format!("the {end}'s {part}, with no %-escapes"))),
         None => variable("url", &format!("the {end}'s whole URL, which may hold a secret")),

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use crate::change::TableName;
 use crate::error::{Error, Fault, Result};
-use crate::sql::STAGE;
+use crate::sql::{STAGE, literal};
 use crate::target::merger::TextRows;
 
 /// DuckDB's appender fails on a larger batch that needs a cast.
@@ -28,12 +28,19 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn start() -> Result<Self> {
+    pub async fn start(settings: &[(String, String)]) -> Result<Self> {
         let open = || library()?.new_database().and_then(|database| database.new_connection()).map_err(classify);
         let connection = Arc::new(Mutex::new(tokio::task::spawn_blocking(open).await??));
         let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         tokio::task::spawn_blocking(move || queue.into_iter().for_each(|job| job()));
-        Ok(Self { connection, jobs })
+        let engine = Self { connection, jobs };
+        for (key, value) in settings {
+            let set = engine.execute(format!("SET {key} = {}", literal(value))).await;
+            set.map_err(|error| Error::usage(error.cause, format!("correct target.properties.{key}")))?;
+        }
+        // Compressing as rows come keeps the source reading. Older libraries lack the setting.
+        let _ = engine.execute("SET write_buffer_row_group_count = 1".to_owned()).await;
+        Ok(engine)
     }
 
     pub async fn execute(&self, sql: String) -> Result<u64> {

@@ -38,6 +38,7 @@ const TURNSTILE: &str = ".logwake-turnstile";
 /// DuckDB's own lock belongs to a process, so it would let two pipelines of one process in together.
 const IN_USE: &str = ".logwake-open";
 const LOCK_POLL: Duration = Duration::from_millis(25);
+const ENGINE_KEPT: Duration = Duration::from_secs(10);
 const MENTION_WAIT_AFTER: Duration = Duration::from_secs(2);
 /// A pipeline waits for the file for ever. A command that only looks does not.
 const READ_PATIENCE: Duration = Duration::from_secs(20);
@@ -81,17 +82,12 @@ impl Dial for DuckDbDial {
             ("checkpoint_threshold", DEFAULT_CHECKPOINT_THRESHOLD),
             ("temp_directory", &spill.to_string_lossy()),
         ];
-        let engine = Engine::start().await?;
-        for (key, value) in
-            defaults.into_iter().chain(self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str())))
-        {
-            let set = engine.execute(format!("SET {key} = {}", literal(value))).await;
-            set.map_err(|error| Error::usage(error.cause, format!("correct target.properties.{key}")))?;
-        }
-        // Compressing as rows come keeps the source reading. Older libraries lack the setting.
-        let _ = engine.execute("SET write_buffer_row_group_count = 1".to_owned()).await;
+        let defaults = defaults.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let settings = Vec::from_iter(defaults.chain(self.properties.clone()));
         Ok(Box::new(DuckDb {
-            engine,
+            engine: Some(Engine::start(&settings).await?),
+            settings,
+            used_at: Instant::now(),
             file,
             access,
             threads,
@@ -106,7 +102,10 @@ impl Dial for DuckDbDial {
 }
 
 struct DuckDb {
-    engine: Engine,
+    /// It takes about 10 MB, so there is none after a long rest. There always is while the file is attached.
+    engine: Option<Engine>,
+    settings: Vec<(String, String)>,
+    used_at: Instant,
     file: DatabaseFile,
     access: Access,
     /// While applying, and while detaching.
@@ -124,21 +123,33 @@ struct DuckDb {
 /// One that is given up amid a statement keeps the file from this process's next session, as DuckDB's own lock doesn't.
 impl Drop for DuckDb {
     fn drop(&mut self) {
-        if let Some(in_use) = self.in_use.take() {
+        if let (Some(in_use), Some(engine)) = (self.in_use.take(), &self.engine) {
             let statements = ["ROLLBACK".to_owned(), "USE memory".to_owned(), format!("DETACH {CATALOG}")];
-            self.engine.wind_up(statements, (in_use, self.claim.take()));
+            engine.wind_up(statements, (in_use, self.claim.take()));
         }
     }
 }
 
 impl DuckDb {
+    async fn engine(&mut self) -> Result<&Engine> {
+        self.used_at = Instant::now();
+        match self.engine.take() {
+            Some(engine) => Ok(self.engine.insert(engine)),
+            None => Ok(self.engine.insert(Engine::start(&self.settings).await?)),
+        }
+    }
+
+    fn spare_engine(&mut self) {
+        self.engine.take_if(|_| !self.is_attached && self.in_use.is_none() && self.used_at.elapsed() > ENGINE_KEPT);
+    }
+
     async fn attached(&mut self) -> Result<&Engine> {
         if !self.is_attached && (self.access == Access::Write || self.file.path().exists()) {
             self.attach().await?;
             self.is_attached = true;
-            self.engine.execute(format!("USE {CATALOG}")).await?;
+            self.engine().await?.execute(format!("USE {CATALOG}")).await?;
         }
-        Ok(&self.engine)
+        self.engine().await
     }
 
     async fn write(&mut self, write: Write) -> Result<u64> {
@@ -156,7 +167,7 @@ impl DuckDb {
     }
 
     async fn attach(&mut self) -> Result<()> {
-        let (path, turnstile_path) = (self.file.path(), self.file.beside(TURNSTILE));
+        let (path, turnstile_path) = (self.file.path().to_owned(), self.file.beside(TURNSTILE));
         let mode = if self.access == Access::Read { ", READ_ONLY" } else { "" };
         let attach = format!("ATTACH {} AS {CATALOG} (TYPE duckdb{mode})", literal(&path.to_string_lossy()));
         // With no turnstile, no pipeline has ever held the file, and a command that only looks makes none.
@@ -170,7 +181,7 @@ impl DuckDb {
                 self.in_use = try_lock(&self.file.beside(IN_USE))?;
             }
             if !is_queued || self.in_use.is_some() {
-                match self.engine.execute(attach.clone()).await {
+                match self.engine().await?.execute(attach.clone()).await {
                     Err(error) if error.cause.contains("Could not set lock") => {}
                     other => return other.map(drop),
                 }
@@ -192,7 +203,7 @@ impl DuckDb {
             // Detaching compresses what is left, and by then nothing else needs the cores.
             let [working, detaching] = self.threads.each_ref().map(|count| format!("SET threads = {}", literal(count)));
             for statement in ["USE memory".to_owned(), detaching, format!("DETACH {CATALOG}"), working] {
-                self.engine.execute(statement).await?;
+                self.engine().await?.execute(statement).await?;
             }
             self.left_at = self.written_at();
         }
@@ -217,6 +228,7 @@ impl Driver for DuckDb {
     }
 
     async fn is_claimed(&mut self, key: u64) -> Result<bool> {
+        self.spare_engine();
         self.file.is_claimed(key)
     }
 
@@ -315,11 +327,13 @@ impl Driver for DuckDb {
     }
 
     async fn savepoint(&mut self, act: Savepoint) -> Result<()> {
-        let journal = self.journal.as_mut().ok_or_else(|| Error::unexpected("a savepoint came unannounced"))?;
+        let (Some(journal), Some(engine)) = (&mut self.journal, &self.engine) else {
+            return Err(Error::unexpected("a savepoint came unannounced"));
+        };
         match act {
             Savepoint::Set => journal.save(),
             Savepoint::Release => {}
-            Savepoint::RollBack => journal.roll_back(&self.engine).await?,
+            Savepoint::RollBack => journal.roll_back(engine).await?,
         }
         Ok(())
     }
@@ -348,12 +362,15 @@ impl Driver for DuckDb {
         if self.is_attached && (pause == Pause::Idle || is_locked(&self.file.beside(TURNSTILE))?) {
             self.detach().await?;
         }
+        self.spare_engine();
         Ok(())
     }
 
     async fn close(&mut self) {
         // There may be no transaction, and what was committed is durable even if the file is not tidied.
-        let _ = self.engine.execute("ROLLBACK".to_owned()).await;
+        if let Some(engine) = &self.engine {
+            let _ = engine.execute("ROLLBACK".to_owned()).await;
+        }
         let _ = self.detach().await;
         self.claim = None;
     }

@@ -15,6 +15,7 @@ mod server;
 mod target;
 mod warehouse;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -209,4 +210,8 @@ pub fn sample<T>(items: impl IntoIterator<Item = T>, one_in: usize) -> Vec<T> {
     let (items, step) = (Vec::from_iter(items), usually(one_in, 1));
     let first = crc32fast::hash(std::thread::current().name().unwrap().as_bytes()) as usize % step.min(items.len());
     items.into_iter().skip(first).step_by(step).collect()
+}
+
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -140,7 +140,10 @@ impl Conversion {
             self.draft.note(Effect::Differs, "publication.autocreate.mode", reason);
         }
         if is_pgoutput || publication.is_some() {
-            self.draft.note(Effect::Differs, "publication.name", reason);
+            // Unless it keeps that one to its own list of tables, Debezium takes it as it finds it.
+            let may_be_narrowed = is_pgoutput && publication.is_some() && mode.as_deref() != Some("filtered");
+            let effect = if may_be_narrowed { Effect::Unsettled } else { Effect::Differs };
+            self.draft.note(effect, "publication.name", reason);
         }
         Slot { name, publication: Some(literal(publication.as_deref().unwrap_or("dbz_publication"))) }
     }

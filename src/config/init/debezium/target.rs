@@ -209,8 +209,7 @@ impl Conversion {
             |name: &&String| name.strip_prefix(NEW_TOPICS).is_some_and(|own| own.contains('.')) && **name != copies;
         for setting in Vec::from_iter(self.settings.keys().filter(is_property).cloned()) {
             let name = setting.trim_start_matches(NEW_TOPICS);
-            let variable = format!("TOPIC_{name}").replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-            if let Some(value) = self.text(&setting, &variable.to_uppercase(), |value| Some(literal(value))) {
+            if let Some(value) = self.text(&setting, &format!("TOPIC_{name}"), |value| Some(literal(value))) {
                 self.draft.set(&format!("target.topic_properties.{}", key(name)), quoted(&value));
             }
         }

@@ -22,7 +22,8 @@ function blank() {
     other: "",
     /** As the last check of the ends found them, before any rule. */
     tables: /** @type {Planned[]} */ ([]),
-    unticked: /** @type {Set<string>} */ (new Set()),
+    /** With their patterns, since the next check may not find them. */
+    unticked: /** @type {Map<string, string>} */ (new Map()),
     /** Null until the user says. */
     takesLater: /** @type {boolean | null} */ (null),
     /** By table and column. A name may be anything, such as `__proto__`, so these are maps. */
@@ -47,7 +48,7 @@ export function isTicked(table) {
 /** @param {string} table @param {boolean} isWanted */
 export function tick(table, isWanted) {
   if (isWanted) draft.unticked.delete(table);
-  else draft.unticked.add(table);
+  else draft.unticked.set(table, draft.tables.find(({ name }) => name === table)?.pattern ?? table);
 }
 
 export function chosenTables() {
@@ -56,7 +57,7 @@ export function chosenTables() {
 
 /** Somebody who picks tables is not given others without asking for them. */
 export function takesLaterTables() {
-  return draft.tables.length === 0 || (draft.takesLater ?? draft.tables.every(({ name }) => isTicked(name)));
+  return draft.tables.length === 0 || (draft.takesLater ?? draft.unticked.size === 0);
 }
 
 /** @param {string} table */

@@ -19,6 +19,10 @@ import { wholeRequest } from "./settings.js";
 /** @typedef {Check & {request: ReturnType<typeof wholeRequest>}} Review */
 
 const TITLE = "3. Review and start";
+const REPLACING = {
+  reason: "The rows that these tables already hold at the target will be deleted.",
+  remedy: "to keep them, choose otherwise under More settings",
+};
 const listing = new Listing("planned tables", 10);
 /** @type {Inquiry<Review>} */
 const review = new Inquiry(choices);
@@ -85,6 +89,7 @@ export function reviewStep() {
         { "aria-live": "polite" },
         ready && callout("good", { reason: `${ready.request.name} is ready to start.`, remedy: null }),
         answer && findings(answer),
+        draft.existing === "replace" && callout("bad", REPLACING),
         refusal && callout("bad", refusal),
       ),
     ),

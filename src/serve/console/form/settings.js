@@ -87,8 +87,7 @@ function tablePatterns() {
   // An empty list would mean every table.
   if (chosen.length === 0 && draft.tables.length > 0) throw refusal("No table is ticked", "tick one or more");
   if (!takesLaterTables()) return chosen.map(({ pattern }) => literal(pattern));
-  const unticked = draft.tables.filter(({ name }) => !isTicked(name));
-  const all = [...patterns(), ...unticked.map(({ pattern }) => `!${literal(pattern)}`)];
+  const all = [...patterns(), ...[...draft.unticked.values()].map((pattern) => `!${literal(pattern)}`)];
   return all.length > 0 ? all : undefined;
 }
 
