@@ -61,6 +61,12 @@ impl Definition {
         [&self.config.source.url, &self.config.target.url].map(|url| label(url.as_deref().unwrap_or_default()))
     }
 
+    /// The command that drops a slot of its source, with no password.
+    pub fn drop_command(&self, slot: &str) -> String {
+        let source = super::without_passwords(self.config.source.url.as_deref().unwrap_or_default());
+        shell_words::join(["logwake", "drop", "--yes", &source, "--slot", slot])
+    }
+
     /// The one among `others` that writes the topics which this applies.
     pub fn publisher<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
         let topics = self.config.source.url.as_deref().filter(|url| connectors::is_queue(url))?;

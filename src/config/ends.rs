@@ -204,6 +204,9 @@ pub(super) fn database(url: &str, config: &TargetConfig) -> Result<Box<dyn Dial>
         Some(("sqlite", _)) => Box::new(crate::target::sqlite::SqliteDial { path: file_path(url)? }),
         #[cfg(feature = "warehouses")]
         _ if let Some(listed) = super::warehouses::find(url) => Box::new(listed.dial(url, config, properties)?),
+        None if url.ends_with(".duckdb") || url.ends_with(".sqlite") || url.ends_with(".db") => {
+            return Err(unknown_scheme("duckdb: or sqlite: before the file's path"));
+        }
         _ => {
             let forms = "postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, kafka://HOST:PORT/PREFIX, \
                          eventhubs://NAMESPACE/HUB, rabbitmq://USER@HOST:PORT/QUEUE, amqp://USER@HOST:PORT/ADDRESS, \

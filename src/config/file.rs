@@ -66,6 +66,12 @@ impl ConfigFile {
         if own.is_empty() && created.is_empty() {
             return Err(no_pipeline());
         }
+        if !lacks_some && names.len() == own.len() && !created.is_empty() {
+            tracing::info!(
+                "left out, unless they are named, are those that the API has created: {}",
+                list(created.keys())
+            );
+        }
         let choose = |name: &String| {
             let defined = match (own.get(name), created.get(name).and_then(|entry| entry.pipeline.as_ref())) {
                 (Some(_), Some(_)) => return Err(server::clash(name)),

@@ -80,8 +80,9 @@ fn expand(mut text: &str, within: Within, look_up: impl Fn(&str) -> Result<Strin
 
 pub fn look_up(name: &str) -> Result<String> {
     let Some(path) = name.strip_prefix("file:") else {
-        return std::env::var(name).map_err(|_| {
-            Error::usage(format!("the variable {name} is not set to text"), "set it in logwake's environment")
+        return std::env::var(name).map_err(|error| {
+            let what = if error == std::env::VarError::NotPresent { "set" } else { "UTF-8" };
+            Error::usage(format!("the variable {name} is not {what}"), "set it in logwake's environment")
         });
     };
     let text = std::fs::read_to_string(path)

@@ -77,6 +77,24 @@ impl Served {
         self.file.config.pipelines.iter().map(|(name, config)| (name.clone(), self.file.define(name, config)))
     }
 
+    /// Fails if it reads as the earlier file would with lines missing, in a way that can't be taken back.
+    pub fn check_is_whole(&self, earlier: &Self) -> Result<()> {
+        let held = |cause: String| Error::usage(cause, "if that is meant, send SIGHUP or reload from the console");
+        let (now, before) = (&self.file.config.pipelines, &earlier.file.config.pipelines);
+        if now.is_empty() && !before.is_empty() {
+            return Err(held("it has no pipeline any more".to_owned()));
+        }
+        for (name, now, before) in now.iter().filter_map(|(name, now)| Some((name, now, before.get(name)?))) {
+            let shows_more = |(pattern, rule): (&String, _)| {
+                now.transforms.get(pattern).cloned().unwrap_or_default().shows_more_than(rule)
+            };
+            if before.tables.is_some() && now.tables.is_none() || before.transforms.iter().any(shows_more) {
+                return Err(held(format!("pipeline {name} has lost its tables, or a mask, an exclusion or a filter")));
+            }
+        }
+        Ok(())
+    }
+
     /// Takes a pipeline as a caller of the API gives it.
     pub fn define(&self, name: &str, given: &Value) -> Result<Definition> {
         define(&self.file, &self.allowance, name, given)

@@ -14,6 +14,15 @@ use crate::sql::keeping::WriteMode;
 use crate::target::merger::Share;
 
 impl TransformConfig {
+    /// Whether it lacks something by which the earlier one hid rows or values.
+    pub fn shows_more_than(&self, earlier: &Self) -> bool {
+        let excluded = |name| self.exclude.iter().flatten().any(|own| own == name);
+        earlier.columns.is_some() && self.columns.is_none()
+            || earlier.filter.is_some() && self.filter.is_none()
+            || !earlier.exclude.iter().flatten().all(excluded)
+            || !earlier.mask.keys().all(|name| self.mask.contains_key(name) || excluded(name))
+    }
+
     pub fn hides_values(&self) -> bool {
         self.columns.is_some() || self.exclude.is_some() || !self.mask.is_empty()
     }
@@ -93,4 +102,17 @@ pub fn interval(setting: &str, given: Property) -> Result<Duration> {
     let wrong =
         || Error::usage(format!("{setting} is no time of up to a day"), "write seconds, or a time such as 500ms or 5m");
     read.filter(|time| *time <= Duration::from_secs(86_400)).ok_or_else(wrong)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_rule_shows_more_only_if_it_has_lost_a_way_to_hide() {
+        let rule = |text: &str| toml::from_str::<super::TransformConfig>(text).unwrap();
+        for hiding in ["columns = ['a']", "filter = 'a > 1'", "exclude = ['a']", "mask.a = 'redact'"] {
+            assert!(rule("rename.a = 'b'").shows_more_than(&rule(hiding)), "{hiding}");
+            assert!(!rule(hiding).shows_more_than(&rule(hiding)) && !rule(hiding).shows_more_than(&rule("")));
+        }
+        assert!(!rule("exclude = ['a', 'b']").shows_more_than(&rule("mask.a = 'redact'")));
+    }
 }

@@ -7,7 +7,7 @@ use chrono::Utc;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info};
+use tracing::info;
 
 use super::Post;
 use super::post::Course;
@@ -16,7 +16,7 @@ use super::view::Time;
 use crate::config::Schedule;
 use crate::config::roster::Roster;
 use crate::error::{Error, Fault, Result};
-use crate::pipeline::{self, Finish, Stage, Until};
+use crate::pipeline::{self, Finish, Lag, Stage, Until};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -79,7 +79,6 @@ async fn by_schedule(post: &Post, schedule: &Schedule, roster: &Roster, end: &Ca
             Finish::Done => (own_last, pause) = (Some(block_in_place(|| turn.note(now))?), FIRST_PAUSE),
             Finish::Stopped => {}
             Finish::Failed(error) => {
-                error!("{error}");
                 post.fail(&error);
                 failed_at = Some(now);
             }
@@ -109,7 +108,7 @@ async fn attempt(post: &Post, until: Until, end: &CancellationToken) -> Finish {
         Finish::Failed(error) if error.fault == Fault::Passing => Finish::OutOfRetries(error),
         Finish::Done => {
             info!("done");
-            post.change(|standing| standing.failure = None);
+            post.change(|standing| (standing.failure, standing.lag) = (None, Lag::default()));
             Finish::Done
         }
         other => other,
@@ -118,9 +117,9 @@ async fn attempt(post: &Post, until: Until, end: &CancellationToken) -> Finish {
 
 /// The pipeline shows as failed meanwhile.
 async fn back_off(post: &Post, error: &Error, pause: &mut Duration, end: &CancellationToken) {
-    error!("{error}; trying again in {} s", pause.as_secs());
     post.progress.count_retry();
     post.fail(error);
+    info!("trying again in {} s", pause.as_secs());
     end.run_until_cancelled(sleep(*pause)).await;
     *pause = LONGEST_PAUSE.min(*pause * 2);
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, error, info, warn};
+use tracing::{Instrument, info, warn};
 
 use super::board::Board;
 use super::post::Course;
@@ -76,7 +76,6 @@ async fn work(post: &Arc<Post>, wish: Wish, roster: &Roster, end: &CancellationT
             // In a task of its own, so that even a panic fails this pipeline alone.
             let running = job::run(post.clone(), roster.clone(), end.clone()).in_current_span();
             if let Err(error) = tokio::spawn(running).await.map_err(Error::from).flatten() {
-                error!("{error}");
                 post.fail(&error);
             }
         }
@@ -84,6 +83,6 @@ async fn work(post: &Arc<Post>, wish: Wish, roster: &Roster, end: &CancellationT
 }
 
 fn slot_left(post: &Post) -> Option<String> {
-    let (slot, [source, _]) = (post.standing.borrow().slot.clone()?, post.ends());
-    Some(slot.left_behind(&shell_words::join(["logwake", "drop", "--yes", &source, "--slot", &slot.name])))
+    let slot = post.standing.borrow().slot.clone()?;
+    Some(slot.left_behind(&post.definition.as_ref().ok()?.drop_command(&slot.name)))
 }

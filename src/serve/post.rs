@@ -88,11 +88,16 @@ impl Post {
         match finish {
             Finish::Done => self.change(|standing| (standing.course, standing.failure) = (Course::Idle, None)),
             Finish::Stopped => self.change(|standing| standing.course = Course::Idle),
-            Finish::Failed(error) | Finish::OutOfRetries(error) => self.fail(error),
+            Finish::Failed(error) | Finish::OutOfRetries(error) => self.show_failure(error),
         }
     }
 
     pub(super) fn fail(&self, error: &Error) {
+        tracing::error!("{}", Error { remedy: view::Problem::from(error).remedy, ..error.clone() });
+        self.show_failure(error);
+    }
+
+    fn show_failure(&self, error: &Error) {
         self.progress.note(NoticeKind::Error, error.clone());
         self.change(|standing| (standing.course, standing.failure) = (Course::Idle, Some(error.clone())));
     }

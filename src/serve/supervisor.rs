@@ -55,6 +55,13 @@ pub enum Telling {
     First,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    ByPerson,
+    /// The file may have been saved half-way.
+    ByChange,
+}
+
 impl Supervisor {
     pub async fn start(path: &Path, served: Served, stop: CancellationToken) -> Arc<Self> {
         let (board, orders, keepers) = Default::default();
@@ -75,7 +82,7 @@ impl Supervisor {
         loop {
             tokio::select! {
                 () = self.stop.cancelled() => break,
-                _ = reloads.recv() => self.reload().await,
+                _ = reloads.recv() => self.reload(Asked::ByPerson).await,
                 () = tokio::time::sleep(POLL) => {}
             }
             let now = block_in_place(|| (std::fs::read(&self.path).ok(), self.roster.text()));
@@ -83,7 +90,7 @@ impl Supervisor {
                 (file, changed_at) = (now.0, Some(Instant::now()));
             }
             if changed_at.take_if(|at| at.elapsed() >= SETTLED_AFTER).is_some() && self.served().is_watched {
-                self.reload().await;
+                self.reload(Asked::ByChange).await;
             }
             if now.1 != roster {
                 roster = now.1;
@@ -94,12 +101,18 @@ impl Supervisor {
         let _ = tokio::time::timeout(STOP_LIMIT, self.keepers.wait()).await;
     }
 
-    pub async fn reload(&self) {
+    pub async fn reload(&self, asked: Asked) {
         let mut orders = self.orders.lock().await;
         let before = self.served();
         orders.refusal = match block_in_place(|| Served::read(&self.path)) {
             Ok(served) if served.roster != before.roster || served.listen != before.listen => {
                 Some(Error::usage("serve.listen or serve.folder has changed", "restart the server, or change it back"))
+            }
+            Ok(served)
+                if asked == Asked::ByChange
+                    && let Err(error) = served.check_is_whole(&before) =>
+            {
+                Some(error)
             }
             Ok(served) => {
                 self.served.send_replace(Arc::new(served));

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
-use tracing::error;
 
 use super::Post;
 use super::view::{Activity, Sample, Time};
@@ -71,7 +70,6 @@ async fn ask(post: &Post, pipeline: &Pipeline) -> Infallible {
         if let Some(slot) = slot.filter(|slot| is_idle(post.activity()) && !slot.active)
             && let Some(error) = tend(post, pipeline, &slot).await
         {
-            error!("{error}");
             post.fail(&error);
         }
         // The server may have no connection to spare for a session that is trying to start.

@@ -79,10 +79,13 @@ fn router(site: Arc<Site>) -> Router {
     let pages = ASSETS.iter().fold(api, |router, &(path, kind, text)| {
         router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
     });
-    let unknown = |status| async move || Refusal::new(status, "there is no such route", "see /api/openapi.json");
+    let unknown = |status, reason| async move || Refusal::new(status, reason, "see /api/openapi.json");
     pages
-        .fallback(unknown(StatusCode::NOT_FOUND))
-        .method_not_allowed_fallback(unknown(StatusCode::METHOD_NOT_ALLOWED))
+        .fallback(unknown(StatusCode::NOT_FOUND, "there is no such route"))
+        .method_not_allowed_fallback(unknown(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "that route takes only the methods in Allow",
+        ))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
         .layer(middleware::from_fn(see_through))
         .layer(middleware::from_fn_with_state(site.clone(), access::guard))

@@ -36,7 +36,9 @@ impl Port {
         let listener = match TcpListener::bind(address).await {
             Ok(listener) => Some(listener),
             Err(error) if error.kind() == io::ErrorKind::AddrInUse && probe(text).await.is_ok() => {
-                warn!("another logwake listens on {address}; standing by for that address");
+                warn!(
+                    "another logwake listens on {address}; standing by for that address. Unless this is its standby, give --listen"
+                );
                 None
             }
             Err(error) => {

@@ -21,6 +21,7 @@ use crate::change::TablePatterns;
 use crate::config::PipelineConfig;
 use crate::config::roster::Wanted;
 use crate::serve::actions::{self, Leaving};
+use crate::serve::supervisor::Asked;
 use crate::serve::{Post, drafts, view};
 use crate::verify::Mending;
 
@@ -189,7 +190,7 @@ async fn server(State(site): Here) -> Json<view::Server> {
 }
 
 async fn reload(site: Here) -> Answer<view::Server> {
-    site.supervisor()?.reload().await;
+    site.supervisor()?.reload(Asked::ByPerson).await;
     Ok(server(site).await)
 }
 

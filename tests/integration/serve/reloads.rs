@@ -19,7 +19,14 @@ fn a_reload_touches_only_what_has_changed_and_a_mistake_touches_nothing() {
     wait_until("its reader", || rig.source.value("SELECT count(*) FROM pg_replication_slots WHERE active") == "2");
     let (before, job) = (reader(), serving.streaming("changed")["job"].take());
 
-    home.write(&with("changed", ""));
+    for cut_short in [with("changed", ""), String::new()] {
+        home.write(&cut_short);
+        wait_until("a refusal", || serving.get("/api/server")["problems"].to_string().contains("if that is meant"));
+        assert_eq!(serving.streaming("changed")["tables"].as_array().unwrap().len(), 1);
+        home.write(&with("changed", "tables = ['public.t']"));
+        wait_until("no problem", || serving.metric("logwake_config_problems") == Some(0.0));
+    }
+    home.write(&with("changed", "tables = ['public.*']"));
     assert_eq!(serving.wait("changed", |it| it["tables"][1]["phase"] == "stream")["job"], job);
 
     let reload = || serving.call("POST /api/reload", Value::Null);
