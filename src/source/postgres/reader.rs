@@ -23,7 +23,7 @@ use crate::source::plan::excused_gaps;
 use crate::source::{Goal, Next, STREAM_TURN, SnapshotMode, WATCH_DUTY};
 
 const WATCH_EVERY: Duration = Duration::from_secs(5);
-const LIVENESS_POLL: Duration = Duration::from_millis(500);
+const LIVENESS_POLL: Duration = Duration::from_secs(2);
 
 pub async fn survey(mut server: Server, pipeline: &Record, terms: &Terms) -> Result<Survey> {
     let mut state = pipeline.checkpoint.as_ref().map(State::read).transpose()?.unwrap_or_default();

@@ -26,6 +26,8 @@ const QUEUED_READS: usize = 8;
 /// Drained a backlog over loopback faster than 1, 5 or 40 ms did.
 const PAUSE: Duration = Duration::from_millis(20);
 const STATUS_EVERY: Duration = Duration::from_millis(500);
+/// A server that wants to hear more often asks, which ends the silence.
+const STATUS_IN_SILENCE: Duration = Duration::from_secs(1);
 const PING_AFTER: Duration = Duration::from_secs(5);
 /// A server that is busy decoding answers within half of this setting, so it gets a limit.
 const SENDER_TIMEOUT: &str = "SELECT set_config(name, '60s', false) FROM pg_settings \
@@ -114,26 +116,26 @@ impl Pump {
         let mut is_drained = false;
         loop {
             tokio::select! {
-                biased;
-                () = sender.closed() => return self.report(Reply::Unwanted).await,
-                _ = timer.tick() => {
-                    let silence = if ready.is_empty() { heard.elapsed() } else { Duration::ZERO };
-
-                    self.report(if silence > PING_AFTER { Reply::Wanted } else { Reply::Unwanted }).await?;
-                }
-                Ok(mut permits) = sender.reserve_many(places(&ready)), if !ready.is_empty() => {
-                    permits.next().into_iter().for_each(|permit| permit.send(Ok(std::mem::take(&mut ready))));
-                    drop(permits);
-                    if is_drained && self.may_pause && self.gauges.is_behind.load(Relaxed) {
-                        std::thread::sleep(PAUSE);
-                    }
-                    heard = Instant::now();
-                }
-                drained = self.read_available(), if ready.is_empty() => {
-                    (is_drained, heard) = (drained?, Instant::now());
-                    ready = self.whole_frames()?;
-                }
-            }
+                           biased;
+                           () = sender.closed() => return self.report(Reply::Unwanted).await,
+                           _ = timer.tick() => {
+                               let silence = if ready.is_empty() { heard.elapsed() } else { Duration::ZERO };
+            if silence > STATUS_IN_SILENCE { timer.reset_after(STATUS_IN_SILENCE); }
+                               self.report(if silence > PING_AFTER { Reply::Wanted } else { Reply::Unwanted }).await?;
+                           }
+                           Ok(mut permits) = sender.reserve_many(places(&ready)), if !ready.is_empty() => {
+                               permits.next().into_iter().for_each(|permit| permit.send(Ok(std::mem::take(&mut ready))));
+                               drop(permits);
+                               if is_drained && self.may_pause && self.gauges.is_behind.load(Relaxed) {
+                                   std::thread::sleep(PAUSE);
+                               }
+                               heard = Instant::now();
+                           }
+                           drained = self.read_available(), if ready.is_empty() => {
+                               (is_drained, heard) = (drained?, Instant::now());
+                               ready = self.whole_frames()?;
+                           }
+                       }
         }
     }
 

@@ -152,13 +152,17 @@ impl Stream {
                 return Ok(next);
             }
             if self.unread.is_empty() {
-                match tokio::time::timeout(QUIET, self.feed.reads.recv()).await {
+                // After one quiet spell all is committed, and only the catalog's next reading is due.
+                let is_idle = !silence.is_zero() && self.transaction.is_none() && matches!(goal, Goal::Forever);
+                let left = if is_idle { reading.next_watch.saturating_duration_since(Instant::now()) } else { QUIET };
+                let wait = left.clamp(QUIET, SILENCE_LIMIT);
+                match tokio::time::timeout(wait, self.feed.reads.recv()).await {
                     Ok(read) => {
                         self.unread = read.ok_or_else(|| Error::passing("the replication connection ended"))??;
                         silence = Duration::ZERO;
                     }
                     Err(_) => {
-                        silence += QUIET;
+                        silence += wait;
                         if silence > SILENCE_LIMIT {
                             slot::require_busy_sender(&reading.server.client, &self.slot).await?;
                             silence = Duration::ZERO;
