@@ -116,26 +116,28 @@ impl Pump {
         let mut is_drained = false;
         loop {
             tokio::select! {
-                           biased;
-                           () = sender.closed() => return self.report(Reply::Unwanted).await,
-                           _ = timer.tick() => {
-                               let silence = if ready.is_empty() { heard.elapsed() } else { Duration::ZERO };
-            if silence > STATUS_IN_SILENCE { timer.reset_after(STATUS_IN_SILENCE); }
-                               self.report(if silence > PING_AFTER { Reply::Wanted } else { Reply::Unwanted }).await?;
-                           }
-                           Ok(mut permits) = sender.reserve_many(places(&ready)), if !ready.is_empty() => {
-                               permits.next().into_iter().for_each(|permit| permit.send(Ok(std::mem::take(&mut ready))));
-                               drop(permits);
-                               if is_drained && self.may_pause && self.gauges.is_behind.load(Relaxed) {
-                                   std::thread::sleep(PAUSE);
-                               }
-                               heard = Instant::now();
-                           }
-                           drained = self.read_available(), if ready.is_empty() => {
-                               (is_drained, heard) = (drained?, Instant::now());
-                               ready = self.whole_frames()?;
-                           }
-                       }
+                biased;
+                () = sender.closed() => return self.report(Reply::Unwanted).await,
+                _ = timer.tick() => {
+                    let silence = if ready.is_empty() { heard.elapsed() } else { Duration::ZERO };
+                    if silence > STATUS_IN_SILENCE {
+                        timer.reset_after(STATUS_IN_SILENCE);
+                    }
+                    self.report(if silence > PING_AFTER { Reply::Wanted } else { Reply::Unwanted }).await?;
+                }
+                Ok(mut permits) = sender.reserve_many(places(&ready)), if !ready.is_empty() => {
+                    permits.next().into_iter().for_each(|permit| permit.send(Ok(std::mem::take(&mut ready))));
+                    drop(permits);
+                    if is_drained && self.may_pause && self.gauges.is_behind.load(Relaxed) {
+                        std::thread::sleep(PAUSE);
+                    }
+                    heard = Instant::now();
+                }
+                drained = self.read_available(), if ready.is_empty() => {
+                    (is_drained, heard) = (drained?, Instant::now());
+                    ready = self.whole_frames()?;
+                }
+            }
         }
     }
 
