@@ -3,16 +3,7 @@
 /** @import {Planned} from "../types.js" */
 /** @import {End} from "./draft.js" */
 import { Failure } from "../api.js";
-import {
-  chosenTables,
-  draft,
-  inForce,
-  isTicked,
-  needsMaskKey,
-  rulesOf,
-  strayRules,
-  takesLaterTables,
-} from "./draft.js";
+import { chosenTables, draft, inForce, needsMaskKey, rulesOf, strayRules, takesLaterTables } from "./draft.js";
 
 /** @typedef {Record<string, unknown>} Settings */
 
